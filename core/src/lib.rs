@@ -1,0 +1,16 @@
+//! Load any shared library and call it from a C signature.
+
+#![deny(unsafe_code)]
+
+// Describing: works for any target, on any machine.
+pub mod entity;
+pub mod error;
+pub mod suggest;
+pub mod target;
+pub mod types;
+
+// Running: this process only.
+
+pub use error::{Error, ErrorKind, Result};
+pub use target::Target;
+pub use types::Type;

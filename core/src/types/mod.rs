@@ -1,0 +1,272 @@
+//! C types: immutable, shared, and free of any table. A size exists only for a [`Target`].
+
+mod compare;
+mod record;
+mod signature;
+
+use std::sync::Arc;
+
+pub use record::{BitField, Body, Field, Record, RecordKind};
+pub use signature::{Convention, Direction, Format, FormatKind, Param, Signature};
+
+use crate::target::{Extent, Target};
+use crate::{Result, bail, error};
+
+/// An identifier.
+pub type Name = Arc<str>;
+
+/// How deep one type may lie inside another. Code that walks a type may recurse this far.
+pub const MAX_DEPTH: u32 = 200;
+
+/// An integer type. The wide character types are their own, as in C++, because text converts to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Int {
+    Char,
+    SChar,
+    UChar,
+    Short,
+    UShort,
+    Int,
+    UInt,
+    Long,
+    ULong,
+    LongLong,
+    ULongLong,
+    Int128,
+    UInt128,
+    WChar,
+    Char16,
+    Char32,
+}
+
+/// A real floating type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Float {
+    Half,
+    Float,
+    Double,
+    LongDouble,
+    Float128,
+}
+
+/// An enumeration.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Enum {
+    /// The name after `enum`.
+    pub tag: Option<Name>,
+    /// The integer type that holds it.
+    pub underlying: Int,
+    /// Its enumerators, in order.
+    pub values: Vec<(Name, i128)>,
+}
+
+/// What a type is, apart from its qualifiers and typedef name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// `void`.
+    Void,
+    /// `_Bool`.
+    Bool,
+    /// An integer.
+    Int(Int),
+    /// A real floating type.
+    Float(Float),
+    /// `_Complex`.
+    Complex(Float),
+    /// An enumeration.
+    Enum(Arc<Enum>),
+    /// A pointer to the type.
+    Pointer(Type),
+    /// An array of the type, with its length unless that is left open.
+    Array(Type, Option<u64>),
+    /// A SIMD vector of so many elements.
+    Vector(Type, u64),
+    /// A struct or union.
+    Record(Arc<Record>),
+    /// A function.
+    Function(Arc<Signature>),
+    /// `va_list`.
+    VaList,
+}
+
+/// A C type. Cloning is cheap.
+///
+/// `==` asks whether two types are spelt alike and name the very same records.
+/// [`Type::is_compatible`] asks C's question.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Type(Arc<Node>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Node {
+    kind: Kind,
+    alias: Option<Name>,
+    align: Option<u32>,
+    depth: u32,
+    is_const: bool,
+    is_text: bool,
+}
+
+impl std::hash::Hash for Node {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.is_const.hash(state);
+        // Stopping at typedef names keeps the cost in step with the text that spells the type.
+        match &self.alias {
+            Some(alias) => alias.hash(state),
+            None => self.kind.hash(state),
+        }
+    }
+}
+
+impl Type {
+    /// The unqualified type of `kind`. Whoever builds types from input checks [`Type::depth`].
+    pub fn new(kind: Kind) -> Self {
+        let depth = match &kind {
+            Kind::Pointer(inner) | Kind::Array(inner, _) | Kind::Vector(inner, _) => inner.0.depth + 1,
+            Kind::Function(signature) => signature.types().map(|ty| ty.0.depth).max().unwrap_or(0) + 1,
+            _ => 0,
+        };
+        Self(Arc::new(Node { kind, alias: None, align: None, depth, is_const: false, is_text: false }))
+    }
+
+    /// An integer type.
+    pub fn int(int: Int) -> Self {
+        Self::new(Kind::Int(int))
+    }
+
+    /// `str` for [`Int::Char`] and `wstr` for [`Int::WChar`]: a pointer that scripts receive as text.
+    pub fn text(unit: Int) -> Self {
+        let name = if unit == Int::Char { "str" } else { "wstr" };
+        Self::int(unit).constant().pointer().aliased(name.into()).edited(|node| node.is_text = true)
+    }
+
+    /// A pointer to this type.
+    pub fn pointer(&self) -> Self {
+        Self::new(Kind::Pointer(self.clone()))
+    }
+
+    /// An array of this type.
+    pub fn array(&self, length: Option<u64>) -> Self {
+        Self::new(Kind::Array(self.clone(), length))
+    }
+
+    /// This type with `const`. As in C, a const array is an array of const elements.
+    pub fn constant(&self) -> Self {
+        match self.kind() {
+            _ if self.is_const() => self.clone(),
+            Kind::Array(element, length) => self.edited(|node| {
+                node.kind = Kind::Array(element.constant(), *length);
+                node.alias = None;
+            }),
+            _ => self.edited(|node| node.is_const = true),
+        }
+    }
+
+    /// This type without its own `const`.
+    pub fn unqualified(&self) -> Self {
+        if self.0.is_const { self.edited(|node| node.is_const = false) } else { self.clone() }
+    }
+
+    /// This type under a typedef name, which messages then use.
+    pub fn aliased(&self, name: Name) -> Self {
+        self.edited(|node| node.alias = Some(name))
+    }
+
+    /// This type with the alignment that an attribute on a typedef gives it.
+    pub fn aligned(&self, align: u32) -> Self {
+        self.edited(|node| node.align = Some(align))
+    }
+
+    fn edited(&self, edit: impl FnOnce(&mut Node)) -> Self {
+        let mut node = Node::clone(&self.0);
+        edit(&mut node);
+        Self(Arc::new(node))
+    }
+
+    /// What the type is.
+    pub fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    /// The typedef name that it was written with.
+    pub fn alias(&self) -> Option<&Name> {
+        self.0.alias.as_ref()
+    }
+
+    /// The alignment set by [`Type::aligned`].
+    pub fn explicit_align(&self) -> Option<u32> {
+        self.0.align
+    }
+
+    /// Whether it is `const`, or an array of `const`.
+    pub fn is_const(&self) -> bool {
+        self.0.is_const || matches!(self.kind(), Kind::Array(element, _) if element.is_const())
+    }
+
+    /// Whether it is `str` or `wstr`.
+    pub fn is_text(&self) -> bool {
+        self.0.is_text
+    }
+
+    /// How many pointers, arrays and functions are nested in it.
+    pub fn depth(&self) -> u32 {
+        self.0.depth
+    }
+
+    /// What it points to, if it is a pointer.
+    pub fn pointee(&self) -> Option<&Type> {
+        if let Kind::Pointer(pointee) = self.kind() { Some(pointee) } else { None }
+    }
+
+    /// The integer type that holds it, if it is an integer or an enumeration.
+    pub fn as_int(&self) -> Option<Int> {
+        match self.kind() {
+            Kind::Int(int) => Some(*int),
+            Kind::Enum(enumeration) => Some(enumeration.underlying),
+            _ => None,
+        }
+    }
+
+    /// Its signature, if it is a function or points to one.
+    pub fn signature(&self) -> Option<&Arc<Signature>> {
+        match self.pointee().unwrap_or(self).kind() {
+            Kind::Function(signature) => Some(signature),
+            _ => None,
+        }
+    }
+
+    /// Its size and alignment on `target`, or why it has none.
+    pub fn extent(&self, target: Target) -> Result<Extent> {
+        let repeated = |element: &Type, count: u64| {
+            let Extent { size, align } = element.extent(target)?;
+            let limit = u64::MAX >> (65 - 8 * target.pointer_size());
+            let size = size.checked_mul(count).filter(|&size| size <= limit);
+            size.map(|size| Extent { size, align })
+                .ok_or_else(|| error!(Declaration, "'{self}' is too large"))
+        };
+        let natural = match self.kind() {
+            Kind::Bool => Extent { size: 1, align: 1 },
+            Kind::Int(int) => target.int(*int),
+            Kind::Enum(enumeration) => target.int(enumeration.underlying),
+            Kind::Float(float) => target.float(*float),
+            Kind::Complex(float) => Extent { size: 2 * target.float(*float).size, ..target.float(*float) },
+            Kind::Pointer(_) => target.pointer(),
+            Kind::VaList => target.va_list(),
+            Kind::Array(element, Some(length)) => repeated(element, *length)?,
+            Kind::Vector(element, length) => {
+                let size = repeated(element, *length)?.size;
+                Extent { size, align: size.max(1) }
+            }
+            Kind::Record(record) => record.body()?.extent,
+            Kind::Void | Kind::Array(_, None) | Kind::Function(_) => bail!(Type, "'{self}' has no size"),
+        };
+        Ok(Extent { align: self.0.align.map_or(natural.align, u64::from), ..natural })
+    }
+}
+
+impl std::fmt::Display for Type {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}", self.kind())
+    }
+}

@@ -1,0 +1,149 @@
+//! Structs and unions.
+//!
+//! A record refers to its members weakly, and whoever defined it (a scope, a debug-info reader)
+//! keeps the [`Body`]. So records that point at each other are still freed, and dropping the
+//! body undoes a definition.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
+
+use super::{Kind, Name, Type};
+use crate::target::Extent;
+use crate::{Error, Result, error};
+
+/// Whether members follow or overlap each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum RecordKind {
+    Struct,
+    Union,
+}
+
+/// A struct or union, which may be named before its members are known. `==` is identity.
+pub struct Record {
+    /// Struct or union.
+    pub kind: RecordKind,
+    /// The name after `struct` or `union`.
+    pub tag: Option<Name>,
+    members: RwLock<Members>,
+}
+
+enum Members {
+    Defined(Weak<Body>),
+    Unusable(Error),
+}
+
+/// A record's members, laid out for one target.
+#[derive(Debug)]
+pub struct Body {
+    /// The members in order, with anonymous records and unnamed bit-fields.
+    pub fields: Vec<Field>,
+    /// The record's size and alignment.
+    pub extent: Extent,
+    /// The largest alignment that an attribute asks for, on the record or inside it; else 1.
+    pub required_align: u64,
+    /// How many records and arrays are nested in it by value: at most [`super::MAX_DEPTH`].
+    pub depth: u32,
+}
+
+/// One member of a record.
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// `None` for an anonymous record or an unnamed bit-field.
+    pub name: Option<Name>,
+    /// Its declared type.
+    pub ty: Type,
+    /// Where it starts. For a bit-field, the byte that holds its lowest bit.
+    pub offset: u64,
+    /// Its bits, if it is a bit-field.
+    pub bits: Option<BitField>,
+}
+
+/// Which bits a bit-field takes, from its field's offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BitField {
+    /// The lowest bit, below 8.
+    pub shift: u8,
+    /// How many bits.
+    pub width: u8,
+}
+
+impl Record {
+    /// A record with no members yet.
+    pub fn new(kind: RecordKind, tag: Option<Name>) -> Arc<Self> {
+        Arc::new(Self { kind, tag, members: RwLock::new(Members::Defined(Weak::new())) })
+    }
+
+    /// Gives the record its members, for as long as the result is kept.
+    #[must_use = "the record is incomplete again once its body is dropped"]
+    pub fn define(&self, body: Body) -> Arc<Body> {
+        let body = Arc::new(body);
+        self.set(Members::Defined(Arc::downgrade(&body)));
+        body
+    }
+
+    /// Says why the members cannot be known. Pointers to the record stay usable.
+    pub fn mark_unusable(&self, reason: Error) {
+        self.set(Members::Unusable(reason));
+    }
+
+    fn set(&self, members: Members) {
+        *self.members.write().unwrap_or_else(PoisonError::into_inner) = members;
+    }
+
+    /// Its members, or why they are not known.
+    pub fn body(&self) -> Result<Arc<Body>> {
+        match &*self.members.read().unwrap_or_else(PoisonError::into_inner) {
+            Members::Defined(body) => body
+                .upgrade()
+                .ok_or_else(|| error!(Type, "'{self}' is incomplete: its members are not declared")),
+            Members::Unusable(reason) => Err(reason.clone()),
+        }
+    }
+}
+
+impl Body {
+    /// Every field that has a name, with those of anonymous members lifted into this record.
+    pub fn named_fields(&self) -> Result<Vec<Field>> {
+        let mut named = Vec::with_capacity(self.fields.len());
+        for field in &self.fields {
+            match (&field.name, field.ty.kind()) {
+                (Some(_), _) => named.push(field.clone()),
+                (None, Kind::Record(inner)) => {
+                    let lifted = inner.body()?.named_fields()?.into_iter();
+                    named.extend(lifted.map(|inner| Field { offset: field.offset + inner.offset, ..inner }));
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(named)
+    }
+}
+
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Record {}
+
+impl Hash for Record {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keyword = if self.kind == RecordKind::Struct { "struct" } else { "union" };
+        write!(f, "{keyword} {}", self.tag.as_deref().unwrap_or("<anonymous>"))
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,103 @@
+//! Function types.
+
+use super::{Name, Type};
+
+/// A calling convention. See [`crate::Target::convention`] for where each one counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Convention {
+    /// The target's default, `cdecl`.
+    #[default]
+    C,
+    /// x86: the callee pops the arguments.
+    Stdcall,
+    /// x86: `ecx` and `edx` first.
+    Fastcall,
+    /// x86: `ecx` first.
+    Thiscall,
+    /// x86: arguments pushed left to right.
+    Pascal,
+    /// x86, Delphi's default: `eax`, `edx` and `ecx` first.
+    Register,
+    /// x86-64: the Windows convention, elsewhere.
+    MsAbi,
+    /// x86-64: the System V convention, on Windows.
+    SysvAbi,
+}
+
+/// Which way a parameter's value travels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// The caller gives it.
+    #[default]
+    In,
+    /// `out`: the caller gives nothing, and what C stores through the pointer is an extra result.
+    Out,
+    /// `inout`: the caller gives the first value, and the last is an extra result.
+    InOut,
+}
+
+/// One parameter. Arrays and functions have already decayed to pointers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Param {
+    /// Its name, if it was given one.
+    pub name: Option<Name>,
+    /// Its type: a pointer, unless the direction is [`Direction::In`].
+    pub ty: Type,
+    /// `out`, `inout` or neither.
+    pub direction: Direction,
+    /// The `N` of a parameter written `T name[N]`.
+    pub length: Option<u64>,
+    /// Whether a `nonnull` attribute rules out NULL.
+    pub non_null: bool,
+}
+
+/// The language of a format string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum FormatKind {
+    Printf,
+    Scanf,
+}
+
+/// The parameter that describes a function's variadic arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Format {
+    /// How to read it.
+    pub kind: FormatKind,
+    /// Its index, from 0.
+    pub param: usize,
+}
+
+/// A function's type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// What it returns.
+    pub result: Type,
+    /// Its fixed parameters.
+    pub params: Vec<Param>,
+    /// Whether `...` follows them.
+    pub variadic: bool,
+    /// Its convention, as [`crate::Target::convention`] resolves it.
+    pub convention: Convention,
+    /// What a `format` attribute says.
+    pub format: Option<Format>,
+}
+
+impl Param {
+    /// An unnamed input of type `ty`.
+    pub fn new(ty: Type) -> Self {
+        Self { name: None, ty, direction: Direction::In, length: None, non_null: false }
+    }
+}
+
+impl Signature {
+    /// A function of the default convention, with no `...`.
+    pub fn new(result: Type, params: Vec<Param>) -> Self {
+        Self { result, params, variadic: false, convention: Convention::C, format: None }
+    }
+
+    /// The result's type, then each parameter's.
+    pub fn types(&self) -> impl Iterator<Item = &Type> {
+        std::iter::once(&self.result).chain(self.params.iter().map(|param| &param.ty))
+    }
+}
