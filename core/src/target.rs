@@ -128,10 +128,9 @@ impl Target {
 
     /// The first standard integer type of `size` bytes, as `<stdint.h>` would choose it.
     pub fn int_of_size(self, size: u64, signed: bool) -> Option<Int> {
-        use Int::*;
         let ranks = match signed {
-            true => [SChar, Short, Int, Long, LongLong, Int128],
-            false => [UChar, UShort, UInt, ULong, ULongLong, UInt128],
+            true => [Int::SChar, Int::Short, Int::Int, Int::Long, Int::LongLong, Int::Int128],
+            false => [Int::UChar, Int::UShort, Int::UInt, Int::ULong, Int::ULongLong, Int::UInt128],
         };
         ranks.into_iter().find(|&int| self.int(int).size == size)
     }
