@@ -5,6 +5,7 @@
 // Describing: works for any target, on any machine.
 pub mod entity;
 pub mod error;
+pub mod layout;
 pub mod suggest;
 pub mod target;
 pub mod types;

@@ -1,0 +1,381 @@
+//! Where the members of a struct or union lie, by GCC's, mingw's or Microsoft's rules.
+//!
+//! The three agree on plain members. They part over bit-fields, which GCC packs as tightly as their
+//! types allow and the other two keep in whole units of the declared type, and over `#pragma pack`,
+//! which only in Microsoft's rules gives way to an explicit alignment.
+
+use rustc_hash::FxHashSet;
+
+use crate::target::{Arch, Extent, Os, Target, Toolchain};
+use crate::types::{BitField, Body, Field, Int, Kind, MAX_DEPTH, Name, RecordKind, Type};
+use crate::{Result, bail};
+
+/// The largest alignment that any of the compilers accepts.
+const MAX_ALIGN: u64 = 1 << 28;
+
+/// A member as it was declared.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// `None` for an anonymous record or an unnamed bit-field.
+    pub name: Option<Name>,
+    /// Its type.
+    pub ty: Type,
+    /// Its width, if it is a bit-field.
+    pub bit_width: Option<u64>,
+    /// What `aligned` or `_Alignas` on the member asks for.
+    pub align: Option<u64>,
+    /// Whether the member itself is `packed`.
+    pub packed: bool,
+}
+
+/// What attributes and pragmas say about a whole record.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    /// Whether it is `packed`.
+    pub packed: bool,
+    /// What `aligned` or `__declspec(align)` asks for.
+    pub align: Option<u64>,
+    /// The `#pragma pack` in force.
+    pub pragma_pack: Option<u64>,
+    /// `Some(true)` for `ms_struct` and `Some(false)` for `gcc_struct`.
+    pub ms_struct: Option<bool>,
+}
+
+/// Lays out a record, or says which member is wrong.
+pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], rules: &Rules) -> Result<Body> {
+    let mut alignments = members.iter().map(|member| member.align).chain([rules.align, rules.pragma_pack]);
+    if let Some(bad) = alignments.find_map(|align| align.filter(|&a| !a.is_power_of_two() || a > MAX_ALIGN)) {
+        bail!(Declaration, "the alignment {bad} is not a power of two up to {MAX_ALIGN}");
+    }
+    let dialect = Dialect::of(target, rules);
+    let asked = rules.align.unwrap_or(1);
+    let mut cursor = Cursor { target, kind, rules, bits: 0, align: asked, required_align: asked, unit: None };
+    let mut fields = Vec::with_capacity(members.len());
+    let mut depth = 1;
+    for (index, member) in members.iter().enumerate() {
+        let may_be_flexible = kind == RecordKind::Union || index + 1 == members.len();
+        let facts = Facts::of(target, member, may_be_flexible).map_err(|error| match &member.name {
+            Some(name) => crate::error!(Declaration, "member '{name}': {error}"),
+            None => crate::error!(Declaration, "member {}: {error}", index + 1),
+        })?;
+        depth = depth.max(facts.depth + 1);
+        let bit = match dialect {
+            Dialect::Gcc => cursor.place_like_gcc(member, &facts),
+            Dialect::Mingw => cursor.place_like_mingw(member, &facts),
+            Dialect::Msvc => cursor.place_like_msvc(member, &facts),
+        };
+        fields.push(Field {
+            name: member.name.clone(),
+            ty: member.ty.clone(),
+            offset: (bit / 8) as u64,
+            bits: member.bit_width.map(|width| BitField { shift: (bit % 8) as u8, width: width as u8 }),
+        });
+    }
+    if depth > MAX_DEPTH {
+        bail!(Declaration, "records and arrays are nested more than {MAX_DEPTH} deep");
+    }
+    let body = Body { fields, extent: cursor.extent(dialect)?, required_align: cursor.required_align, depth };
+    let mut seen = FxHashSet::default();
+    let mut names = body.named_fields()?.into_iter().filter_map(|field| field.name);
+    match names.find(|name| !seen.insert(name.clone())) {
+        Some(name) => bail!(Declaration, "two members are named '{name}'"),
+        None => Ok(body),
+    }
+}
+
+/// The integer type of an enumeration that fixes none, and whose values run from `min` to `max`.
+pub fn enum_underlying(target: Target, min: i128, max: i128, packed: bool) -> Int {
+    if target.toolchain == Toolchain::Msvc {
+        return Int::Int;
+    }
+    let signed = min < 0;
+    let holds = |size: u64| {
+        let limit = 1i128 << (8 * size - u64::from(signed));
+        -limit <= min && max < limit
+    };
+    let size = [1, 2, 4].into_iter().find(|&size| (packed || size == 4) && holds(size)).unwrap_or(8);
+    target.int_of_size(size, signed).unwrap_or(Int::LongLong)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Gcc,
+    /// GCC's imitation of Microsoft's bit-fields.
+    Mingw,
+    Msvc,
+}
+
+impl Dialect {
+    fn of(target: Target, rules: &Rules) -> Self {
+        match rules.ms_struct.unwrap_or(target.os == Os::Windows) {
+            true if target.toolchain == Toolchain::Msvc => Self::Msvc,
+            true => Self::Mingw,
+            false => Self::Gcc,
+        }
+    }
+}
+
+/// What the rules need to know about a member's type.
+struct Facts {
+    bits: u128,
+    align: u64,
+    /// The alignment that attributes inside the type ask for.
+    required_align: u64,
+    depth: u32,
+}
+
+impl Facts {
+    fn of(target: Target, member: &Member, may_be_flexible: bool) -> Result<Self> {
+        let ty = &member.ty;
+        let extent = match ty.kind() {
+            Kind::Array(element, None) if may_be_flexible => Extent { size: 0, ..element.extent(target)? },
+            Kind::Array(_, None) => bail!(Declaration, "only the last member can be an array with no length"),
+            _ => ty.extent(target)?,
+        };
+        let bits = 8 * u128::from(extent.size);
+        if let Some(width) = member.bit_width {
+            let most = match ty.kind() {
+                Kind::Bool if target.toolchain == Toolchain::Gnu => 1,
+                Kind::Bool | Kind::Int(_) | Kind::Enum(_) => bits,
+                _ => bail!(Declaration, "a bit-field needs an integer type, not '{ty}'"),
+            };
+            if u128::from(width) > most {
+                bail!(Declaration, "{width} bits do not fit in '{ty}', which has {most}");
+            }
+            if width == 0 && member.name.is_some() {
+                bail!(Declaration, "a bit-field of width 0 cannot have a name");
+            }
+        }
+        let mut facts = Self { bits, align: extent.align, required_align: 1, depth: 0 };
+        let mut inner = ty;
+        loop {
+            facts.required_align = facts.required_align.max(inner.explicit_align().map_or(1, u64::from));
+            let Kind::Array(element, _) = inner.kind() else { break };
+            (inner, facts.depth) = (element, facts.depth + 1);
+        }
+        if let Kind::Record(record) = inner.kind() {
+            let body = record.body()?;
+            facts.required_align = facts.required_align.max(body.required_align);
+            facts.depth += body.depth;
+        }
+        Ok(facts)
+    }
+}
+
+/// The storage unit that Microsoft-style bit-fields are filling. It ends where the record does so far.
+#[derive(Clone, Copy)]
+struct Unit {
+    bits: u128,
+    unused: u128,
+}
+
+/// A record so far. Each `place_like_*` adds a member and gives its offset in bits.
+struct Cursor<'a> {
+    target: Target,
+    kind: RecordKind,
+    rules: &'a Rules,
+    bits: u128,
+    align: u64,
+    required_align: u64,
+    unit: Option<Unit>,
+}
+
+impl Cursor<'_> {
+    fn place_like_gcc(&mut self, member: &Member, ty: &Facts) -> u128 {
+        let packed = self.rules.packed || member.packed;
+        let Some(width) = member.bit_width.map(u128::from) else {
+            return self.place_plain_like_gcc(member, ty);
+        };
+        let asked = member.align.unwrap_or(1);
+        let mut start = self.next();
+        let inherited = if width == 0 {
+            start = aligned(start, ty.align.max(asked));
+            ty.align.max(asked)
+        } else {
+            if let Some(align) = member.align {
+                start = aligned(start, self.capped(align));
+            }
+            let pragma = self.rules.pragma_pack.is_some();
+            let step = 8 * u128::from(ty.align);
+            if !packed && !pragma && (step > ty.bits || start % step + width > ty.bits) {
+                start = aligned(start, ty.align);
+            }
+            if packed && !pragma { asked } else { self.capped(ty.align.max(asked)) }
+        };
+        let aapcs = matches!(self.target.arch, Arch::Aarch64 | Arch::Arm) && self.target.os == Os::Linux;
+        if member.name.is_some() || aapcs {
+            self.align = self.align.max(inherited);
+        }
+        self.occupy(start, width)
+    }
+
+    fn place_plain_like_gcc(&mut self, member: &Member, ty: &Facts) -> u128 {
+        let asked = member.align.unwrap_or(1);
+        let align = self.capped(if self.rules.packed || member.packed { asked } else { ty.align.max(asked) });
+        self.required_align = self.required_align.max(asked).max(ty.required_align);
+        self.place_plain(ty, align)
+    }
+
+    fn place_like_mingw(&mut self, member: &Member, ty: &Facts) -> u128 {
+        let Some(width) = member.bit_width.map(u128::from) else {
+            return self.place_plain_like_gcc(member, ty);
+        };
+        let packed = self.rules.packed || member.packed;
+        let asked = member.align.unwrap_or(1);
+        let natural = self.capped(ty.align.max(asked));
+        let is_union = self.kind == RecordKind::Union;
+        if if width == 0 { self.unit.is_some() } else { !packed } {
+            self.align = self.align.max(natural);
+        }
+        if is_union {
+            return self.occupy(0, width);
+        }
+        let runs_on = self.unit.map_or(width == 0, |unit| unit.bits == ty.bits);
+        let align = if packed || runs_on { self.capped(asked) } else { natural };
+        self.continue_unit(ty, width).unwrap_or_else(|| self.start_unit(ty, width, align))
+    }
+
+    fn place_like_msvc(&mut self, member: &Member, ty: &Facts) -> u128 {
+        let required = ty.required_align.max(member.align.unwrap_or(1));
+        let packed = self.rules.packed || member.packed;
+        let pack = self.rules.pragma_pack.filter(|&pack| pack <= self.target.pointer_size());
+        let align = if packed { 1 } else { ty.align.min(pack.unwrap_or(MAX_ALIGN)) }.max(required);
+        let Some(width) = member.bit_width.map(u128::from) else {
+            self.required_align = self.required_align.max(required);
+            return self.place_plain(ty, align);
+        };
+        if width == 0 && self.unit.is_none() {
+            return self.next();
+        }
+        if self.kind == RecordKind::Union {
+            self.unit = (width > 0).then_some(Unit { bits: ty.bits, unused: 0 });
+            return self.occupy(0, ty.bits);
+        }
+        self.continue_unit(ty, width).unwrap_or_else(|| {
+            self.align = self.align.max(align);
+            self.start_unit(ty, width, align)
+        })
+    }
+
+    fn place_plain(&mut self, ty: &Facts, align: u64) -> u128 {
+        self.unit = None;
+        self.align = self.align.max(align);
+        self.occupy(aligned(self.next(), align), ty.bits)
+    }
+
+    /// Puts a bit-field in the open unit, if that has its type's size and enough room.
+    fn continue_unit(&mut self, ty: &Facts, width: u128) -> Option<u128> {
+        let unit =
+            self.unit.as_mut().filter(|unit| unit.bits == ty.bits && (1..=unit.unused).contains(&width))?;
+        let start = self.bits - unit.unused;
+        unit.unused -= width;
+        Some(start)
+    }
+
+    /// Puts a bit-field in a new unit. One of width 0 only closes the old unit.
+    fn start_unit(&mut self, ty: &Facts, width: u128, align: u64) -> u128 {
+        self.unit = (width > 0).then_some(Unit { bits: ty.bits, unused: ty.bits - width });
+        self.occupy(aligned(self.next(), align), self.unit.map_or(0, |unit| unit.bits))
+    }
+
+    fn next(&self) -> u128 {
+        if self.kind == RecordKind::Struct { self.bits } else { 0 }
+    }
+
+    fn occupy(&mut self, start: u128, bits: u128) -> u128 {
+        self.bits = self.bits.max(start + bits);
+        start
+    }
+
+    fn capped(&self, align: u64) -> u64 {
+        align.min(self.rules.pragma_pack.unwrap_or(MAX_ALIGN))
+    }
+
+    fn extent(&self, dialect: Dialect) -> Result<Extent> {
+        let size = match aligned(self.bits, self.align) / 8 {
+            // Microsoft's C has no empty objects.
+            0 if dialect == Dialect::Msvc => {
+                if self.required_align < 4 {
+                    4
+                } else {
+                    self.align.into()
+                }
+            }
+            size => size,
+        };
+        if size >> (8 * self.target.pointer_size() - 1) != 0 {
+            bail!(Declaration, "the record is too large: {size} bytes");
+        }
+        Ok(Extent { size: size as u64, align: self.align })
+    }
+}
+
+/// The first multiple of `align` bytes at or after `bit`.
+fn aligned(bit: u128, align: u64) -> u128 {
+    bit.next_multiple_of(8 * u128::from(align))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{Float, Record};
+
+    fn member(name: &str, ty: Type, bit_width: Option<u64>) -> Member {
+        Member { name: Some(name.into()), ty, bit_width, align: None, packed: false }
+    }
+
+    fn lay_out_struct(triple: &str, members: &[Member]) -> Result<Body> {
+        lay_out(triple.parse()?, RecordKind::Struct, members, &Rules::default())
+    }
+
+    #[test]
+    fn bit_fields_follow_the_target() {
+        let members = [
+            member("a", Type::int(Int::ULongLong), Some(5)),
+            member("b", Type::int(Int::UInt), Some(32)),
+            member("c", Type::int(Int::UChar), Some(7)),
+        ];
+        for (triple, size, offsets) in [
+            ("x86_64-linux-gnu", 16, [0, 4, 8]),
+            ("i686-linux-gnu", 12, [0, 4, 8]),
+            ("x86_64-windows-msvc", 16, [0, 8, 12]),
+            ("i686-windows-gnu", 16, [0, 8, 12]),
+        ] {
+            let body = lay_out_struct(triple, &members).unwrap();
+            assert_eq!(body.extent.size, size, "{triple}");
+            assert!(body.fields.iter().map(|field| field.offset).eq(offsets), "{triple}");
+        }
+    }
+
+    #[test]
+    fn bad_members_are_named() {
+        let int = Type::int(Int::Int);
+        let incomplete = Type::new(Kind::Record(Record::new(RecordKind::Struct, Some("s".into()))));
+        for (first, expected) in [
+            (member("a", int.clone(), Some(33)), "member 'a': 33 bits do not fit"),
+            (member("a", int.clone(), Some(0)), "width 0 cannot have a name"),
+            (member("a", Type::new(Kind::Float(Float::Float)), Some(3)), "needs an integer type"),
+            (member("a", int.array(None), None), "only the last member"),
+            (member("a", incomplete, None), "'struct s' is incomplete"),
+            (member("z", int.clone(), None), "two members are named 'z'"),
+            (member("a", int.array(Some((1 << 29) - 1)), None), "too large"),
+            (Member { align: Some(3), ..member("a", int.clone(), None) }, "not a power of two"),
+        ] {
+            let error =
+                lay_out_struct("i686-linux-gnu", &[first, member("z", int.clone(), None)]).unwrap_err();
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn nesting_has_a_limit() {
+        let mut ty = Type::int(Int::Int);
+        let mut bodies = Vec::new();
+        while let Ok(body) = lay_out_struct("x86_64-linux-gnu", &[member("a", ty, None)]) {
+            let record = Record::new(RecordKind::Struct, None);
+            bodies.push(record.define(body));
+            ty = Type::new(Kind::Record(record));
+        }
+        assert_eq!(bodies.len(), MAX_DEPTH as usize);
+    }
+}
