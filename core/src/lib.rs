@@ -11,6 +11,9 @@ pub mod target;
 pub mod types;
 
 // Running: this process only.
+#[allow(dead_code)]
+mod dl;
+pub mod loader;
 
 pub use error::{Error, ErrorKind, Result};
 pub use target::Target;

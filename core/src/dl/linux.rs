@@ -1,0 +1,177 @@
+//! What Linux's loader knows about the libraries in this process.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+pub use libc::__errno_location as errno_location;
+
+use super::{Content, Folders, Handle};
+
+impl Handle {
+    /// The file that it was loaded from.
+    pub fn path(&self) -> Option<PathBuf> {
+        /// The public start of `struct link_map`.
+        #[repr(C)]
+        struct LinkMap {
+            bias: usize,
+            name: *const c_char,
+        }
+        let mut map: *const LinkMap = std::ptr::null();
+        // SAFETY: the handle is live, so its link map and the name in it are too.
+        let path = unsafe {
+            libc::dlinfo(self.raw as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            to_path(map.as_ref()?.name)
+        };
+        // Only the program has no name.
+        std::path::absolute(path).or_else(|_| std::env::current_exe()).ok()
+    }
+}
+
+/// # Safety
+/// `text` is a C string.
+unsafe fn to_path(text: *const c_char) -> PathBuf {
+    // SAFETY: the caller's promise.
+    OsStr::from_bytes(unsafe { CStr::from_ptr(text) }.to_bytes()).into()
+}
+
+/// Where the loader looks, apart from its cache. It fixed these when the process started.
+pub fn folders() -> &'static Folders {
+    static FOLDERS: LazyLock<Folders> = LazyLock::new(|| {
+        let mut chosen = search_path();
+        // The loader's list ends with its built-in folders, of which the first is under /lib.
+        let built_in = |dir: &PathBuf| dir.starts_with("/usr/lib") || dir.starts_with("/lib");
+        let is_lib64 = |dir: &PathBuf| dir.ends_with("lib64") && dir.components().count() <= 3;
+        let count = chosen.iter().rev().take(4).take_while(|dir| built_in(dir) || is_lib64(dir)).count();
+        let standard = chosen.split_off(chosen.len() - count);
+        Folders { chosen, standard }
+    });
+    &FOLDERS
+}
+
+#[cfg(target_env = "gnu")]
+fn search_path() -> Vec<PathBuf> {
+    /// `Dl_serinfo` is a row of these: first its size and count, then each folder's name and flags.
+    #[derive(Clone, Copy, Default)]
+    #[repr(C)]
+    struct Slot(usize, libc::c_uint);
+
+    let program = super::program().raw as *mut c_void;
+    let mut slots = vec![Slot::default(); 2];
+    // SAFETY: the first call gives the size that the second fills, with names that point into it.
+    unsafe {
+        libc::dlinfo(program, libc::RTLD_DI_SERINFOSIZE, slots.as_mut_ptr().cast());
+        let Slot(size, count) = slots[0];
+        slots.resize(size.div_ceil(size_of::<Slot>()) + 1, Slot::default());
+        libc::dlinfo(program, libc::RTLD_DI_SERINFO, slots.as_mut_ptr().cast());
+        let names = slots[1..=count as usize].iter().take_while(|slot| slot.0 != 0);
+        names.map(|slot| to_path(slot.0 as *const c_char)).collect()
+    }
+}
+
+#[cfg(not(target_env = "gnu"))]
+fn search_path() -> Vec<PathBuf> {
+    let chosen = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let chosen = std::env::split_paths(&chosen).filter(|dir| !dir.as_os_str().is_empty());
+    chosen.chain(["/lib", "/usr/local/lib", "/usr/lib"].map(PathBuf::from)).collect()
+}
+
+/// What the program headers say of one address.
+#[derive(Default)]
+struct Place {
+    address: usize,
+    /// How many loaded files come before the one that holds it.
+    file_index: usize,
+    /// The flags of its segment, if it lies in one.
+    flags: Option<u32>,
+    /// Whether that segment also holds the file's headers, and so its constants.
+    mixed: bool,
+    /// Whether it became read-only after relocation.
+    sealed: bool,
+}
+
+fn place(address: usize) -> Place {
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, place: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and the pointer that it was given.
+        let (info, place) = unsafe { (&*info, &mut *place.cast::<Place>()) };
+        // SAFETY: the description counts its own program headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let offset = place.address.wrapping_sub(info.dlpi_addr as usize);
+        for header in headers.iter().filter(|h| offset.wrapping_sub(h.p_vaddr as usize) < h.p_memsz as usize)
+        {
+            match header.p_type {
+                libc::PT_LOAD => (place.flags, place.mixed) = (Some(header.p_flags), header.p_offset == 0),
+                libc::PT_GNU_RELRO => place.sealed = true,
+                _ => {}
+            }
+        }
+        place.file_index += usize::from(place.flags.is_none());
+        place.flags.is_some().into()
+    }
+    let mut place = Place { address, ..Place::default() };
+    // SAFETY: `visit` takes the pointer for what it is, and only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut place).cast()) };
+    place
+}
+
+/// The type and size of the symbol at `address`. This walks its library's whole table.
+#[cfg(target_env = "gnu")]
+fn symbol_at(address: usize) -> Option<(object::elf::SymbolType, u64)> {
+    use object::NativeEndian;
+    #[cfg(target_pointer_width = "32")]
+    use object::elf::Sym32 as Entry;
+    #[cfg(target_pointer_width = "64")]
+    use object::elf::Sym64 as Entry;
+    use object::read::elf::Sym;
+    const RTLD_DL_SYMENT: c_int = 1;
+    let mut entry: *const Entry<NativeEndian> = std::ptr::null();
+    // SAFETY: both results are written in place, and the entry lies in a library that is loaded.
+    let (info, entry) = unsafe {
+        let mut info = std::mem::zeroed();
+        libc::dladdr1(address as *const c_void, &raw mut info, (&raw mut entry).cast(), RTLD_DL_SYMENT);
+        (info, entry.as_ref()?)
+    };
+    let size = entry.st_size(NativeEndian::default()) as usize;
+    (info.dli_saddr as usize == address).then(|| (entry.st_type(), size as u64))
+}
+
+#[cfg(not(target_env = "gnu"))]
+fn symbol_at(_: usize) -> Option<(object::elf::SymbolType, u64)> {
+    None
+}
+
+/// Whether the symbol at `address` is code or data.
+pub fn content(address: usize) -> Content {
+    let place = place(address);
+    match place.flags {
+        Some(flags) if flags & libc::PF_X != 0 && !place.mixed => Content::Code,
+        Some(flags) if flags & libc::PF_X != 0 => match symbol_at(address) {
+            Some((object::elf::STT_OBJECT, _)) => Content::Data,
+            Some((object::elf::STT_FUNC, _)) => Content::Code,
+            _ => Content::Unknown,
+        },
+        _ => Content::Data,
+    }
+}
+
+/// The size of the variable at `address`, if its symbol gives one.
+pub fn variable_size(address: usize) -> Option<u64> {
+    symbol_at(address)
+        .filter(|&(kind, size)| kind == object::elf::STT_OBJECT && size > 0)
+        .map(|(_, size)| size)
+}
+
+/// Where the variable `name`, defined at `address`, really lives. A program that uses a library's
+/// variable, such as `environ`, holds a copy which the library then uses in place of its own.
+pub fn live_variable(name: &str, address: usize) -> usize {
+    let is_copy =
+        |&copy: &usize| place(copy).file_index == 0 && variable_size(copy) == variable_size(address);
+    super::program().symbol(name).filter(is_copy).unwrap_or(address)
+}
+
+/// Whether the variable at `address` may be written. One outside every segment is thread-local.
+pub fn is_writable(address: usize) -> bool {
+    let place = place(address);
+    !place.sealed && place.flags.is_none_or(|flags| flags & libc::PF_W != 0)
+}
