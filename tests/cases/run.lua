@@ -1,0 +1,97 @@
+-- Runs the shared cases, as to_lua.py translated them:  lua run.lua FILE...
+local cb = require "callbridge"
+
+local unpack = table.unpack or unpack
+local FIXTURES = assert(os.getenv "CALLBRIDGE_FIXTURES", "CALLBRIDGE_FIXTURES is not set")
+local WINDOWS = package.config:sub(1, 1) == "\\"
+local BITS = 8 * cb.sizeof "void *"
+
+-- The names of support.py, and the few Python built-ins that the cases use.
+local names = {
+  cb = cb, PYTHON = false, WINDOWS = WINDOWS, BITS = BITS, X86 = BITS == 32, FIXTURES = FIXTURES,
+  LIBC = WINDOWS and "msvcrt" or "c", LIBM = WINDOWS and "msvcrt" or "m",
+  str = tostring, repr = tostring, RuntimeError = tostring,
+}
+
+function names.fixture(name) return FIXTURES .. "/" .. name .. (WINDOWS and ".dll" or ".so") end
+function names.cases() return cb.load(names.fixture "cases", { header = FIXTURES .. "/cases.h" }) end
+function names.len(value) return #value end
+
+function names.digits(integer)
+  return math.type == nil and type(integer) == "number" and ("%.0f"):format(integer)
+    or tostring(integer):match "%-?%d+"
+end
+
+function names.collect()
+  for _ = 1, 4 do collectgarbage() end -- each finaliser may release more
+end
+
+function names.list(array)
+  local items = {}
+  for i = 1, #array do items[i] = array[i - 1] end
+  return items
+end
+
+function names.only_if(condition)
+  return function(case) return condition and case end
+end
+
+function names.raises(body, ...)
+  local ok, message = pcall(body)
+  if ok then error("no error was raised", 2) end
+  if type(message) ~= "string" then error("the error is a " .. type(message), 2) end
+  for _, word in ipairs { ... } do
+    if not message:find(word, 1, true) then error(("%q is not in: %s"):format(word, message), 2) end
+  end
+end
+
+local function same(a, b)
+  if type(a) ~= "table" or type(b) ~= "table" then return a == b end
+  for i = 1, math.max(#a, #b) do
+    if not same(a[i], b[i]) then return false end
+  end
+  return true
+end
+
+local function show(value)
+  if type(value) ~= "table" then return tostring(value) end
+  local items = {}
+  for i = 1, #value do items[i] = show(value[i]) end
+  return "[" .. table.concat(items, ", ") .. "]"
+end
+
+function names.assert_equal(actual, expected)
+  if not same(actual, expected) then error(show(actual) .. " is not " .. show(expected), 2) end
+end
+
+local cases = {}
+function names.register(name, case) cases[#cases + 1] = { name, case } end
+
+for _, path in ipairs(arg) do
+  local file = assert(io.open(path, "rb"))
+  local environment = setmetatable({}, { __index = function(_, name)
+    if names[name] == nil then return _G[name] end
+    return names[name]
+  end })
+  -- The translation keeps line numbers, so errors can point into the Python file.
+  local source = "@tests/cases/" .. path:match "([%w_]+)%.lua$" .. ".py"
+  local text = file:read "*a"
+  file:close()
+  local chunk = setfenv and setfenv(assert(loadstring(text, source)), environment)
+    or assert(load(text, source, "t", environment))
+  chunk()
+end
+
+local passed, failed, skipped = 0, 0, 0
+for _, entry in ipairs(cases) do
+  local name, case = unpack(entry)
+  if case then
+    local ok, message = xpcall(case, debug.traceback)
+    if ok then passed = passed + 1 else failed = failed + 1 end
+    if not ok then io.stderr:write("FAILED ", name, ": ", tostring(message), "\n") end
+  else
+    skipped = skipped + 1
+  end
+end
+print(("shared cases: %d passed, %d failed, %d for another platform"):format(passed, failed, skipped))
+assert(passed > 0 and failed == 0, "the shared cases failed")

@@ -1,0 +1,48 @@
+"""What the shared cases use besides callbridge. run.lua defines the same names for Lua."""
+
+import gc
+import os
+import platform
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+import callbridge as cb
+
+PYTHON = True
+WINDOWS = sys.platform == "win32"
+BITS = 64 if sys.maxsize > 2**32 else 32
+X86 = BITS == 32 and platform.machine() in ("i686", "x86", "AMD64")
+FIXTURES = os.environ["CALLBRIDGE_FIXTURES"]
+LIBC = "msvcrt" if WINDOWS else "c"
+LIBM = "msvcrt" if WINDOWS else "m"
+
+digits = str
+
+
+def fixture(name):
+    """The path of a test library."""
+    return os.path.join(FIXTURES, name + (".dll" if WINDOWS else ".so"))
+
+
+def cases():
+    """The main test library, with declarations of its own."""
+    return cb.load(fixture("cases"), header=os.path.join(FIXTURES, "cases.h"))
+
+
+def collect():
+    gc.collect()
+
+
+def only_if(condition):
+    return pytest.mark.skipif(not condition, reason="for another platform")
+
+
+@contextmanager
+def raises(kind, *words):
+    """Expects an error whose message has all the words. Lua's errors have no kind."""
+    with pytest.raises(kind) as caught:
+        yield
+    for word in words:
+        assert word in str(caught.value)

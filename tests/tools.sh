@@ -1,0 +1,127 @@
+# What the test scripts share: installing their tools, and building the bindings. All of it goes under
+# target/, apart from Debian packages and the cross rig.
+# shellcheck shell=bash disable=SC2034
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+work=$root/target/tests
+venv=$work/venv
+host=$(rustc -vV | sed -n 's/^host: //p')
+cross_rig=${XDG_CACHE_HOME:-$HOME/.cache}/cross-rig
+windows_python=3.11 # from 3.12 on, shutil.copy2 and pip need CopyFile2, which Wine 8 lacks
+arm_python=3.12
+lua_versions=(5.1 5.2 5.3 5.4 5.5 jit)
+lua_src=551.1.1 # the release of the lua-src crate that Lua 5.5 is built from
+
+die() { echo "error: $*" >&2; exit 1; }
+say() { printf '\n== %s\n' "$*"; }
+as_root() { if [[ $EUID == 0 ]]; then "$@"; else sudo "$@"; fi; }
+
+# need_packages NAME...: install those of these Debian packages that are missing.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "note: this is not Debian; install the equivalents of these yourself: $*" >&2
+    return
+  fi
+  local name missing=()
+  for name; do
+    dpkg-query -Wf '${db:Status-Status}\n' "$name" 2>/dev/null | grep -x installed >/dev/null || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  as_root true || die "as root, run: apt-get install ${missing[*]}"
+  say "installing ${missing[*]}"
+  if [[ ${missing[*]} == *:i386* ]]; then as_root dpkg --add-architecture i386; fi
+  local apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update
+  "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# shellcheck disable=SC2046
+need_test_packages() { need_packages $(<"$root/.ci/packages"); }
+
+# conda DIR ARGUMENT...: make an environment of conda-forge packages.
+conda() {
+  command -v micromamba >/dev/null || die "this part needs micromamba, to install ${*:2} from conda-forge"
+  rm -rf "$1"
+  micromamba create -qy -c conda-forge -p "$@"
+}
+
+# need_venv DIR PYTHON GROUP...: a virtual environment with the packages in tests/requirements/GROUP.txt.
+need_venv() {
+  local group list
+  [[ -x $1/bin/pip ]] || "$2" -m venv --clear "$1"
+  for group in "${@:3}"; do
+    list=$root/tests/requirements/$group.txt
+    cmp -s "$list" "$1/$group.txt" || { "$1/bin/pip" install -q -r "$list"; cp "$list" "$1/$group.txt"; }
+  done
+}
+
+# need_fixtures TARGET: build the test libraries if their sources changed, and point the tests at them.
+need_fixtures() {
+  export CALLBRIDGE_FIXTURES=$work/fixtures/$1
+  local stamp=$CALLBRIDGE_FIXTURES/.built
+  [[ -e $stamp && -z $(find "$root/tests/fixtures" -newer "$stamp") ]] && return
+  "$root/tests/fixtures/build" "$1" "$CALLBRIDGE_FIXTURES"
+  touch "$stamp"
+}
+
+# need_python_module VENV: build the Python binding in place, and install it in VENV as an editable package.
+need_python_module() { VIRTUAL_ENV=$1 "$1/bin/maturin" develop -q --locked --profile quick; }
+
+# need_lua VERSION: set $lua to that interpreter. Debian has no Lua 5.5, so that one is built.
+need_lua() {
+  if [[ $1 != 5.5 ]]; then
+    lua=$(command -v "lua$1") || die "lua$1 is not installed"
+    return
+  fi
+  lua=$work/lua5.5
+  [[ $lua -nt $root/tests/lua55.c ]] && return
+  cargo info -q "lua-src@$lua_src" >/dev/null # unpacks the crate
+  local sources=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"lua-src-$lua_src"/lua-5.5.*)
+  mkdir -p "$work"
+  cc -O1 -DLUA_USE_POSIX -DLUA_USE_DLOPEN -rdynamic -I"${sources[0]}" -o "$lua" \
+    "$root/tests/lua55.c" "${sources[0]}"/*.c -lm -ldl
+}
+
+# need_lua_module VERSION PROFILE [TARGET]: build the Lua binding, and point `require` at it.
+need_lua_module() {
+  local feature=lua${1/./} built=libcallbridge_lua.so suffix=so folder=$work/lua/${3:-$host}/$2/$1
+  case ${3:-$host} in
+    *windows*) built=callbridge_lua.dll suffix=dll ;;
+    *darwin) built=libcallbridge_lua.dylib ;;
+  esac
+  cargo build -q --locked --profile "$2" ${3:+--target "$3"} -p callbridge-lua --lib \
+    --no-default-features --features "module,$feature"
+  mkdir -p "$folder"
+  install "$root/target/${3:+$3/}$2/$built" "$folder/callbridge.$suffix"
+  export LUA_CPATH="$folder/?.$suffix" LUA_PATH="$root/lua/?.lua;$root/tests/lua/?.lua;$root/tests/cases/?.lua"
+}
+
+# run_lua_tests FOLDER COMMAND...: run the shared cases, and each FOLDER/test_*.lua in a process of its own.
+run_lua_tests() {
+  local file
+  python3 "$root/tests/cases/to_lua.py" "$work/cases"
+  "${@:2}" "$root/tests/cases/run.lua" "$work"/cases/test_*.lua
+  for file in "$1"/test_*.lua; do "${@:2}" "$file"; done
+}
+
+# run_examples FOLDER SUFFIX COMMAND...: each example must print tests/examples/NAME.txt.
+run_examples() {
+  local file
+  for file in "$1"/*."$2"; do
+    "${@:3}" "$file" | diff -u --strip-trailing-cr "$root/tests/examples/$(basename "$file" ".$2").txt" -
+  done
+}
+
+need_cross_rig() {
+  "$root/tests/cross/setup"
+  # shellcheck disable=SC1091
+  . "$cross_rig/env.sh"
+}
+
+# cross_python TARGET: set $python and $python_version to the rig's interpreter for that target.
+cross_python() {
+  case $1 in
+    *windows*) python=win-python python_version=python$windows_python ;;
+    *) python=aarch64-python python_version=python$arm_python ;;
+  esac
+}
