@@ -49,7 +49,7 @@ pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], rules: &Rul
     }
     let dialect = Dialect::of(target, rules);
     let asked = rules.align.unwrap_or(1);
-    let mut cursor = Cursor { target, kind, rules, bits: 0, align: asked, required_align: asked, unit: None };
+    let mut cursor = Cursor { target, kind, rules, bits: 0, align: 1, required_align: asked, unit: None };
     let mut fields = Vec::with_capacity(members.len());
     let mut depth = 1;
     for (index, member) in members.iter().enumerate() {
@@ -74,7 +74,8 @@ pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], rules: &Rul
     if depth > MAX_DEPTH {
         bail!(Declaration, "records and arrays are nested more than {MAX_DEPTH} deep");
     }
-    let body = Body { fields, extent: cursor.extent(dialect)?, required_align: cursor.required_align, depth };
+    let Cursor { required_align, align: member_align, .. } = cursor;
+    let body = Body { fields, extent: cursor.extent(dialect)?, required_align, member_align, depth };
     let mut seen = FxHashSet::default();
     let mut names = body.named_fields()?.into_iter().filter_map(|field| field.name);
     match names.find(|name| !seen.insert(name.clone())) {
@@ -292,21 +293,17 @@ impl Cursor<'_> {
     }
 
     fn extent(&self, dialect: Dialect) -> Result<Extent> {
-        let size = match aligned(self.bits, self.align) / 8 {
+        let align = self.align.max(self.rules.align.unwrap_or(1));
+        let size = match aligned(self.bits, align) / 8 {
             // Microsoft's C has no empty objects.
-            0 if dialect == Dialect::Msvc => {
-                if self.required_align < 4 {
-                    4
-                } else {
-                    self.align.into()
-                }
-            }
+            0 if dialect == Dialect::Msvc && self.required_align < 4 => 4,
+            0 if dialect == Dialect::Msvc => align.into(),
             size => size,
         };
         if size >> (8 * self.target.pointer_size() - 1) != 0 {
             bail!(Declaration, "the record is too large: {size} bytes");
         }
-        Ok(Extent { size: size as u64, align: self.align })
+        Ok(Extent { size: size as u64, align })
     }
 }
 

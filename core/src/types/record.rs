@@ -43,6 +43,8 @@ pub struct Body {
     pub extent: Extent,
     /// The largest alignment that an attribute asks for, on the record or inside it; else 1.
     pub required_align: u64,
+    /// The alignment that its members alone give it, by which AArch64 passes it.
+    pub member_align: u64,
     /// How many records and arrays are nested in it by value: at most [`super::MAX_DEPTH`].
     pub depth: u32,
 }
