@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 // Describing: works for any target, on any machine.
+pub mod abi;
 pub mod entity;
 pub mod error;
 pub mod layout;
@@ -14,6 +15,7 @@ pub mod types;
 #[allow(dead_code)]
 mod dl;
 pub mod loader;
+pub mod sys;
 
 pub use error::{Error, ErrorKind, Result};
 pub use target::Target;

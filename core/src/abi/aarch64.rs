@@ -1,0 +1,154 @@
+//! The Procedure Call Standard for AArch64, section 6.8, with Apple's and Microsoft's changes.
+//!
+//! Up to four floats or vectors of one kind go in vector registers, anything else of up to sixteen
+//! bytes in integer registers, and the rest by reference. Apple packs stack arguments and puts
+//! variadic ones all on the stack; Windows keeps a variadic function out of the vector registers.
+
+use super::value::{natural_extent, unsettled};
+use super::{Call, Memory, Passing, Piece, Placement, Value};
+use crate::Result;
+use crate::target::{Os, Target};
+use crate::types::{Kind, RecordKind, Type};
+
+/// Where `x0` to `x7` lie in a frame.
+pub const INTEGERS: u32 = 0;
+/// `x8`, the address of a large result.
+pub const RESULT_ADDRESS: u32 = 64;
+/// `q0` to `q7`.
+pub const VECTORS: u32 = 80;
+/// `x0` and `x1` after the call.
+pub const INTEGER_RESULT: u32 = 208;
+/// `q0` to `q3` after the call.
+pub const FLOAT_RESULT: u32 = 224;
+/// The stack arguments.
+pub const STACK: u32 = 288;
+
+pub(super) fn place(call: &Call) -> Result<Placement> {
+    let target = call.target;
+    let mut next = Next { call, integer: INTEGERS, vector: VECTORS, memory: Memory::new(target, STACK) };
+    let result = match (homogeneous(target, &call.result)?, call.result.size) {
+        (_, 0) => Passing::Ignored,
+        (Some(unit), _) => in_vectors(&call.result, unit, FLOAT_RESULT),
+        (None, ..=16) => Passing::Whole { at: INTEGER_RESULT, room: 16 },
+        (None, _) => next.memory.by_reference(&call.result, RESULT_ADDRESS),
+    };
+    let mut args = Vec::with_capacity(call.args.len());
+    for (index, arg) in call.args.iter().enumerate() {
+        if target.os == Os::MacOs && call.fixed == Some(index) {
+            (next.integer, next.vector) = (RESULT_ADDRESS, INTEGER_RESULT);
+        }
+        args.push(next.place(arg, call.fixed.is_some_and(|fixed| index >= fixed))?);
+    }
+    next.memory.finish(call, args, result)
+}
+
+/// The first free registers and stack slot.
+struct Next<'a> {
+    call: &'a Call,
+    integer: u32,
+    vector: u32,
+    memory: Memory,
+}
+
+impl Next<'_> {
+    fn place(&mut self, arg: &Value, is_variadic: bool) -> Result<Passing> {
+        let os = self.call.target.os;
+        let integers_only = os == Os::Windows && self.call.fixed.is_some();
+        let unit = homogeneous(self.call.target, arg)?.filter(|_| !integers_only);
+        let body = arg.body()?;
+        let align = match (&body, unit) {
+            (Some(body), _) if os == Os::Linux => body.member_align.min(16) as u32,
+            (_, Some(unit)) => unit,
+            _ => arg.align,
+        };
+        let room = arg.size.next_multiple_of(8);
+        if arg.size == 0 {
+            return Ok(Passing::Ignored);
+        } else if let Some(unit) = unit {
+            let at = self.vector;
+            self.vector = INTEGER_RESULT.min(at + 16 * (arg.size / unit));
+            if self.vector - at == 16 * (arg.size / unit) {
+                return Ok(in_vectors(arg, unit, at));
+            }
+        } else if arg.size > 16 {
+            let at = self.take_integers(8).unwrap_or_else(|| self.memory.push_bytes(8, 8));
+            return Ok(self.memory.by_reference(arg, at));
+        } else {
+            if align == 16 && os != Os::MacOs {
+                self.integer = self.integer.next_multiple_of(16);
+            }
+            if integers_only && room == 16 && self.integer == RESULT_ADDRESS - 8 {
+                let registers = [self.take_integers(8), Some(self.memory.push_bytes(8, 8))];
+                return Ok(Passing::in_registers(arg.size, registers));
+            }
+            if let Some(at) = self.take_integers(room) {
+                return Ok(Passing::Whole { at, room });
+            }
+        }
+        Ok(match os == Os::MacOs && !is_variadic && (unit.is_some() || body.is_none()) {
+            true => Passing::Whole { at: self.memory.push_bytes(arg.size, align), room: arg.size },
+            false => self.memory.push(arg.size, align),
+        })
+    }
+
+    /// Takes registers for `room` bytes. Once one value does not fit, no later one gets any.
+    fn take_integers(&mut self, room: u32) -> Option<u32> {
+        let at = self.integer;
+        self.integer = RESULT_ADDRESS.min(at + room);
+        (self.integer - at == room).then_some(at)
+    }
+}
+
+/// A value with each `unit` bytes in a vector register of their own, from the one `at`.
+fn in_vectors(value: &Value, unit: u32, at: u32) -> Passing {
+    if unit == value.size || unit == 16 {
+        return Passing::Whole { at, room: value.size.max(16) };
+    }
+    let piece = |index| Piece { offset: index * unit, size: unit, at: at + 16 * index };
+    Passing::Split((0..value.size / unit).map(piece).collect())
+}
+
+/// The size of each member, if `value` is one to four floats or short vectors of one kind.
+fn homogeneous(target: Target, value: &Value) -> Result<Option<u32>> {
+    if matches!(value.ty.kind(), Kind::Vector(..)) && value.size < 8 {
+        return Err(unsettled(target, &value.ty));
+    }
+    let mut unit = None;
+    let is_uniform = (1..=64).contains(&value.size) && is_made_of(target, &value.ty, &mut unit)?;
+    Ok(unit.map(|unit| unit.size as u32).filter(|size| is_uniform && value.size <= 4 * size))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Unit {
+    size: u64,
+    is_vector: bool,
+}
+
+/// Whether copies of `unit` fill `ty` with no padding. The first one found sets `unit`.
+fn is_made_of(target: Target, ty: &Type, unit: &mut Option<Unit>) -> Result<bool> {
+    let size = natural_extent(target, ty)?.size;
+    let found = match ty.kind() {
+        Kind::Float(float) | Kind::Complex(float) => {
+            Unit { size: target.float(*float).size, is_vector: false }
+        }
+        Kind::Vector(..) if size == 8 || size == 16 => Unit { size, is_vector: true },
+        Kind::Array(element, Some(1..)) => return is_made_of(target, element, unit),
+        Kind::Record(record) => {
+            let is_struct = record.kind == RecordKind::Struct;
+            let mut filled = 0;
+            for field in &record.body()?.fields {
+                if is_struct && field.bits.is_some_and(|bits| bits.width == 0) {
+                    continue;
+                }
+                if !is_made_of(target, &field.ty, unit)? {
+                    return Ok(false);
+                }
+                let own = field.ty.extent(target)?.size;
+                filled = if is_struct { filled + own } else { filled.max(own) };
+            }
+            return Ok(filled == size);
+        }
+        _ => return Ok(false),
+    };
+    Ok(*unit.get_or_insert(found) == found)
+}

@@ -1,0 +1,85 @@
+//! A type as the ABIs see it: one that can travel by value, and what it is made of.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{MAX_ALIGN, MAX_FRAME};
+use crate::target::{Extent, Target};
+use crate::types::{Body, Kind, Type};
+use crate::{Error, Result, bail, error};
+
+/// The most members, at any depth, of a record that travels by value. Unions of unions can hold
+/// exponentially many, and the ABIs visit each.
+const MAX_MEMBERS: u64 = 1 << 16;
+
+/// An argument or result.
+pub(super) struct Value {
+    pub ty: Type,
+    pub size: u32,
+    /// Its alignment without any that a typedef gives, which calls ignore.
+    pub align: u32,
+}
+
+impl Value {
+    pub fn new(target: Target, ty: &Type) -> Result<Self> {
+        if matches!(ty.kind(), Kind::Array(..) | Kind::VaList) {
+            bail!(Declaration, "'{ty}' cannot be passed or returned by value");
+        }
+        let Extent { size, align } = natural_extent(target, ty)?;
+        if size > MAX_FRAME
+            || align > MAX_ALIGN
+            || count_members(ty, &mut FxHashMap::default())? > MAX_MEMBERS
+        {
+            bail!(Declaration, "'{ty}' is too large to pass or return by value: use a pointer");
+        }
+        Ok(Self { ty: ty.clone(), size: size as u32, align: align as u32 })
+    }
+
+    /// Its members, if it is a record.
+    pub fn body(&self) -> Result<Option<Arc<Body>>> {
+        if let Kind::Record(record) = self.ty.kind() { record.body().map(Some) } else { Ok(None) }
+    }
+
+    /// Whether it is an integer, enumeration, boolean or pointer.
+    pub fn is_integer(&self) -> bool {
+        matches!(self.ty.kind(), Kind::Bool | Kind::Int(_) | Kind::Enum(_) | Kind::Pointer(_))
+    }
+}
+
+/// The extent of `ty` without any alignment that a typedef gives it. A flexible array has no size.
+pub(super) fn natural_extent(target: Target, ty: &Type) -> Result<Extent> {
+    match ty.kind() {
+        Kind::Array(element, None) => Ok(Extent { size: 0, ..element.extent(target)? }),
+        kind if ty.explicit_align().is_some() => Type::new(kind.clone()).extent(target),
+        _ => ty.extent(target),
+    }
+}
+
+/// Refuses a type whose place a signature does not determine.
+pub(super) fn unsettled(target: Target, ty: &Type) -> Error {
+    error!(
+        Declaration,
+        "'{ty}' cannot be passed or returned by value on {target}: where it goes depends on the compiler \
+         and options that built the library"
+    )
+}
+
+fn count_members(ty: &Type, known: &mut FxHashMap<*const Body, u64>) -> Result<u64> {
+    match ty.kind() {
+        Kind::Array(element, _) => count_members(element, known),
+        Kind::Record(record) => {
+            let body = record.body()?;
+            if let Some(&count) = known.get(&Arc::as_ptr(&body)) {
+                return Ok(count);
+            }
+            let mut count = 1u64;
+            for field in &body.fields {
+                count = count.saturating_add(count_members(&field.ty, known)?);
+            }
+            known.insert(Arc::as_ptr(&body), count);
+            Ok(count)
+        }
+        _ => Ok(1),
+    }
+}

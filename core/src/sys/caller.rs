@@ -1,0 +1,108 @@
+//! Calling C with a filled frame, and explaining a call that broke the rules.
+
+use std::cell::Cell;
+use std::num::NonZeroI32;
+
+use super::{direct, portable};
+use crate::abi::{self, Placement};
+use crate::types::{Convention, Signature, Type};
+use crate::{Error, Result, Target, bail, error};
+
+/// What makes the calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Backend {
+    /// Our own routines, on x86-64, x86 and AArch64. Other processors get libffi.
+    #[default]
+    Direct,
+    /// libffi, which is slower and refuses more types.
+    Libffi,
+}
+
+/// Makes one call. It gives [`ESCAPED`], or how many more bytes the callee popped than it should.
+pub(super) type Routine = unsafe extern "C" fn(frame: *mut u8, code: usize, caller: &Caller) -> i32;
+
+/// The status of a call that ended in an exception.
+pub(super) const ESCAPED: i32 = i32::MIN;
+
+thread_local! {
+    /// What this thread's last escaped exception was.
+    pub(super) static EXCEPTION: Cell<String> = const { Cell::new(String::new()) };
+}
+
+/// Calls any function of one signature.
+pub struct Caller {
+    routine: Routine,
+    pub(super) placement: Placement,
+    pub(super) convention: Convention,
+    /// libffi's description of the signature, if libffi makes the calls.
+    pub(super) interface: Option<portable::Interface>,
+}
+
+/// A call that C did not finish as its signature promised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault(NonZeroI32);
+
+impl Caller {
+    /// Prepares calls of `signature` whose variadic arguments have the promoted `variadic_types`.
+    pub fn new(
+        target: Target,
+        signature: &Signature,
+        variadic_types: &[Type],
+        backend: Backend,
+    ) -> Result<Self> {
+        if (target.arch, target.os) != (Target::HOST.arch, Target::HOST.os) {
+            bail!(Declaration, "code for {target} cannot be called from a process for {}", Target::HOST);
+        }
+        let convention = target.convention(signature.convention);
+        if backend == Backend::Direct {
+            let placement = abi::place(target, signature, variadic_types)?;
+            if let Some(routine) = direct::routine(&placement, convention) {
+                return Ok(Self { routine, placement, convention, interface: None });
+            }
+        }
+        let placement = abi::place_flat(target, signature, variadic_types)?;
+        let interface = Some(portable::Interface::new(target, signature, variadic_types)?);
+        Ok(Self { routine: portable::call, placement, convention, interface })
+    }
+
+    /// Where the arguments and the result lie in a frame.
+    #[inline]
+    pub fn placement(&self) -> &Placement {
+        &self.placement
+    }
+
+    /// Calls `code` with the arguments in `frame`, and leaves its result there. `errno` and
+    /// `GetLastError()` stay as the callee left them.
+    ///
+    /// # Safety
+    /// `frame` has the size and alignment of [`Placement::frame`] and holds every argument, and `code`
+    /// is a function of this signature that is sound to call with them.
+    #[inline]
+    pub unsafe fn call(&self, code: usize, frame: *mut u8) -> Result<(), Fault> {
+        // SAFETY: the routine was chosen for this placement, and our caller vouches for the rest.
+        let status = unsafe { (self.routine)(frame, code, self) };
+        NonZeroI32::new(status).map_or(Ok(()), |status| Err(Fault(status)))
+    }
+}
+
+impl Fault {
+    /// Says what happened and what to do. Call it on the thread that made the call.
+    #[cold]
+    pub fn explain(self, caller: &Caller) -> Error {
+        if self.0.get() == ESCAPED {
+            return error!(Call, "the call ended in {}", EXCEPTION.take());
+        }
+        let Placement { pops: expected, stack_bytes: pushed, .. } = caller.placement;
+        let popped = i64::from(expected) + i64::from(self.0.get());
+        let fix = match caller.convention {
+            Convention::C if popped == i64::from(pushed) => "it is probably stdcall, so declare it so",
+            Convention::C => "it is probably stdcall, and has other parameters than those declared",
+            _ if popped == 0 => "it is probably cdecl, so declare it with no convention",
+            _ if popped > i64::from(expected) => {
+                "a parameter is missing or too small, or the convention is wrong"
+            }
+            _ => "a parameter is extra or too large, or the convention is wrong",
+        };
+        error!(Call, "the function popped {popped} bytes of arguments where {expected} were expected: {fix}")
+    }
+}
