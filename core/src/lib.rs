@@ -4,9 +4,11 @@
 
 // Describing: works for any target, on any machine.
 pub mod abi;
+mod c;
 pub mod entity;
 pub mod error;
 pub mod layout;
+pub mod scope;
 pub mod suggest;
 pub mod target;
 pub mod types;
@@ -18,5 +20,6 @@ pub mod loader;
 pub mod sys;
 
 pub use error::{Error, ErrorKind, Result};
+pub use scope::Scope;
 pub use target::Target;
 pub use types::Type;

@@ -182,6 +182,11 @@ impl Target {
         }
     }
 
+    /// Whether the assembler's name for a C symbol starts with an underscore.
+    pub fn prefixes_symbols(self) -> bool {
+        self.os == Os::MacOs || (self.os, self.arch) == (Os::Windows, Arch::X86)
+    }
+
     fn scalar(self, size: u64) -> Extent {
         let i386_system_v = self.arch == Arch::X86 && self.os != Os::Windows;
         Extent { size, align: if i386_system_v && size == 8 { 4 } else { size } }

@@ -173,6 +173,11 @@ impl Type {
         self.edited(|node| node.alias = Some(name))
     }
 
+    /// This type without its typedef name.
+    pub fn unaliased(&self) -> Self {
+        self.edited(|node| node.alias = None)
+    }
+
     /// This type with the alignment that an attribute on a typedef gives it.
     pub fn aligned(&self, align: u32) -> Self {
         self.edited(|node| node.align = Some(align))
@@ -262,11 +267,5 @@ impl Type {
             Kind::Void | Kind::Array(_, None) | Kind::Function(_) => bail!(Type, "'{self}' has no size"),
         };
         Ok(Extent { align: self.0.align.map_or(natural.align, u64::from), ..natural })
-    }
-}
-
-impl std::fmt::Display for Type {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?}", self.kind())
     }
 }

@@ -1,0 +1,163 @@
+//! The reserved words of C and its dialects, and the words that are special only in context.
+
+use crate::types::{Convention, Float};
+
+/// A reserved word. Spellings that mean the same share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keyword {
+    Basic(Basic),
+    Struct,
+    Union,
+    Enum,
+    Typeof,
+    Atomic,
+    Const,
+    /// A qualifier or specifier that changes neither layout nor calls, such as `volatile`.
+    Ignored,
+    Typedef,
+    Extern,
+    Static,
+    Constexpr,
+    ThreadLocal,
+    Register,
+    Convention(Convention),
+    /// Something that changes layout or calls in a way that we do not follow.
+    Unsupported,
+    /// `__ptr32` or `__ptr64`, with the size in bytes.
+    PointerSize(u8),
+    Attribute,
+    Declspec,
+    Alignas,
+    Asm,
+    StaticAssert,
+    Sizeof,
+    Alignof,
+    /// `__alignof__`, which on i386 is larger than `_Alignof` for `double` and `long long`.
+    PreferredAlignof,
+    Offsetof,
+}
+
+/// A word that is part of an arithmetic type's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basic {
+    Void,
+    Bool,
+    Char,
+    Short,
+    Int,
+    Long,
+    Int64,
+    Int128,
+    Signed,
+    Unsigned,
+    Float(Float),
+    Complex,
+}
+
+impl Keyword {
+    pub fn of(word: &str) -> Option<Self> {
+        Some(match word {
+            "void" => Self::Basic(Basic::Void),
+            "_Bool" => Self::Basic(Basic::Bool),
+            "char" | "__int8" => Self::Basic(Basic::Char),
+            "short" | "__int16" => Self::Basic(Basic::Short),
+            "int" | "__int32" => Self::Basic(Basic::Int),
+            "long" => Self::Basic(Basic::Long),
+            "__int64" => Self::Basic(Basic::Int64),
+            "__int128" => Self::Basic(Basic::Int128),
+            "signed" | "__signed" | "__signed__" => Self::Basic(Basic::Signed),
+            "unsigned" => Self::Basic(Basic::Unsigned),
+            "_Float16" | "__fp16" => Self::Basic(Basic::Float(Float::Half)),
+            "float" | "_Float32" => Self::Basic(Basic::Float(Float::Float)),
+            "double" | "_Float64" | "_Float32x" => Self::Basic(Basic::Float(Float::Double)),
+            "_Float64x" | "__float80" => Self::Basic(Basic::Float(Float::LongDouble)),
+            "_Float128" | "__float128" => Self::Basic(Basic::Float(Float::Float128)),
+            "_Complex" | "__complex" | "__complex__" => Self::Basic(Basic::Complex),
+            "struct" => Self::Struct,
+            "union" => Self::Union,
+            "enum" => Self::Enum,
+            "typeof" | "__typeof" | "__typeof__" | "typeof_unqual" | "__typeof_unqual__" => Self::Typeof,
+            "_Atomic" => Self::Atomic,
+            "const" | "__const" | "__const__" => Self::Const,
+            "volatile" | "__volatile" | "__volatile__" | "restrict" | "__restrict" | "__restrict__"
+            | "inline" | "_inline" | "__inline" | "__inline__" | "__forceinline" | "_Noreturn" | "auto"
+            | "__extension__" | "__unaligned" | "__w64" | "__sptr" | "__uptr" | "_Nonnull" | "_Nullable"
+            | "_Null_unspecified" => Self::Ignored,
+            "typedef" => Self::Typedef,
+            "extern" => Self::Extern,
+            "static" => Self::Static,
+            "constexpr" => Self::Constexpr,
+            "_Thread_local" | "__thread" | "thread_local" => Self::ThreadLocal,
+            "register" => Self::Register,
+            "__cdecl" | "_cdecl" => Self::Convention(Convention::C),
+            "__stdcall" | "_stdcall" => Self::Convention(Convention::Stdcall),
+            "__fastcall" | "_fastcall" => Self::Convention(Convention::Fastcall),
+            "__thiscall" => Self::Convention(Convention::Thiscall),
+            "__pascal" | "_pascal" => Self::Convention(Convention::Pascal),
+            "__register" => Self::Convention(Convention::Register),
+            "__ms_abi" => Self::Convention(Convention::MsAbi),
+            "__sysv_abi" => Self::Convention(Convention::SysvAbi),
+            "__vectorcall" | "__regcall" | "__clrcall" | "_BitInt" | "_Decimal32" | "_Decimal64"
+            | "_Decimal128" | "_Imaginary" | "__bf16" | "_Generic" => Self::Unsupported,
+            "__ptr32" => Self::PointerSize(4),
+            "__ptr64" => Self::PointerSize(8),
+            "__attribute__" | "__attribute" => Self::Attribute,
+            "__declspec" | "_declspec" => Self::Declspec,
+            "_Alignas" | "alignas" => Self::Alignas,
+            "asm" | "__asm" | "__asm__" => Self::Asm,
+            "_Static_assert" | "static_assert" => Self::StaticAssert,
+            "sizeof" => Self::Sizeof,
+            "_Alignof" | "alignof" => Self::Alignof,
+            "__alignof" | "__alignof__" => Self::PreferredAlignof,
+            "__builtin_offsetof" => Self::Offsetof,
+            _ => return None,
+        })
+    }
+
+    /// The keyword that a macro of `<windows.h>` stands for, where that header was not read.
+    pub fn of_win32_macro(word: &str) -> Option<Self> {
+        Some(match word {
+            "WINAPI" | "APIENTRY" | "CALLBACK" | "NTAPI" | "PASCAL" | "WSAAPI" | "STDAPICALLTYPE"
+            | "STDMETHODCALLTYPE" => Self::Convention(Convention::Stdcall),
+            "WINAPIV" | "CDECL" => Self::Convention(Convention::C),
+            "CONST" => Self::Const,
+            "EXTERN_C" | "WINBASEAPI" | "WINUSERAPI" | "WINGDIAPI" | "WINADVAPI" | "NTSYSAPI"
+            | "NTSYSCALLAPI" | "DECLSPEC_IMPORT" | "DECLSPEC_NORETURN" | "IN" | "OUT" | "OPTIONAL"
+            | "FAR" | "NEAR" | "UNALIGNED" => Self::Ignored,
+            _ => return None,
+        })
+    }
+}
+
+/// The convention that a bare word or an attribute names.
+pub fn convention_named(word: &str) -> Option<Convention> {
+    Some(match word {
+        "cdecl" => Convention::C,
+        "stdcall" => Convention::Stdcall,
+        "fastcall" => Convention::Fastcall,
+        "thiscall" => Convention::Thiscall,
+        "pascal" => Convention::Pascal,
+        "register" => Convention::Register,
+        "ms_abi" => Convention::MsAbi,
+        "sysv_abi" => Convention::SysvAbi,
+        _ => return None,
+    })
+}
+
+/// Whether `word` is one of Microsoft's source annotations, such as `_In_opt_` or `__out_ecount`.
+pub fn is_annotation(word: &str) -> bool {
+    const CURRENT: &str = "In Out Inout Outptr Outref Ret Deref Pre Post Field Frees Check Must Success \
+        When At Always On Printf Scanf Null NullNull Notnull Maybenull Reserved Use Return Result COM \
+        Acquires Releases Requires Guarded Analysis Function Struct Readable Writable Literal Const \
+        Points Interlocked Raises Maybe IRQL";
+    const OLD: &str = "in out inout deref reserved checkReturn success nullterminated callback drv RPC";
+    let starts_with_one_of = |stems: &str, rest: &str| {
+        let first = rest.split('_').next();
+        stems.split(' ').any(|stem| Some(stem) == first)
+    };
+    match (word.strip_prefix("__"), word.strip_prefix('_')) {
+        (Some(rest), _) => starts_with_one_of(OLD, rest),
+        (_, Some(rest)) => rest.ends_with('_') && starts_with_one_of(CURRENT, rest),
+        _ => false,
+    }
+}

@@ -1,0 +1,279 @@
+//! Cuts text into tokens, a line at a time, and passes quickly over lines that nobody needs.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use memchr::{memchr, memchr2, memmem};
+
+use super::files::{FileId, Position};
+use super::names::{Names, Symbol};
+use super::token::{Tok, Token};
+
+/// Joins continued lines and makes every line end in `\n`. Lines keep their numbers.
+pub fn normalize(mut text: String) -> String {
+    if memchr(b'\r', text.as_bytes()).is_some() {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    let mut joined = String::new();
+    let mut copied = 0;
+    let mut owed_lines = 0;
+    let mut copy = |joined: &mut String, part: &str, continued: bool| {
+        let (line, rest) = part.split_at(memchr(b'\n', part.as_bytes()).unwrap_or(part.len()));
+        joined.push_str(line);
+        if !rest.is_empty() {
+            joined.extend(std::iter::repeat_n('\n', std::mem::take(&mut owed_lines)));
+            joined.push_str(rest);
+        }
+        owed_lines += usize::from(continued);
+    };
+    for backslash in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        // In GBK and Shift JIS, the second byte of a character may be that of a backslash.
+        let half_a_character = text[..backslash].ends_with(char::REPLACEMENT_CHARACTER);
+        let after = text[backslash + 1..].trim_start_matches([' ', '\t']);
+        if after.starts_with('\n') && !half_a_character {
+            copy(&mut joined, &text[copied..backslash], true);
+            copied = text.len() - after.len() + 1;
+        }
+    }
+    if copied == 0 {
+        return text;
+    }
+    copy(&mut joined, &text[copied..], false);
+    joined
+}
+
+/// A place in normalized text.
+pub struct Lexer {
+    text: Arc<String>,
+    file: FileId,
+    offset: usize,
+    /// Where a comment began that never ends.
+    pub open_comment: Option<Position>,
+}
+
+impl Lexer {
+    pub fn new(text: Arc<String>, file: FileId, offset: usize) -> Self {
+        Self { text, file, offset, open_comment: None }
+    }
+
+    pub fn text(&self) -> &Arc<String> {
+        &self.text
+    }
+
+    pub fn position(&self) -> Position {
+        Position { file: self.file, offset: self.offset as u32 }
+    }
+
+    /// The next token of this line, or [`Tok::End`].
+    pub fn next(&mut self, names: &mut Names) -> Token {
+        let before = self.offset;
+        self.skip_blanks();
+        let (start, at) = (self.offset, self.position());
+        let (kind, length) = scan(&self.text[start..]);
+        self.offset += length;
+        let symbol = match kind {
+            Tok::Identifier | Tok::Number | Tok::Character | Tok::String | Tok::Stray => {
+                names.intern(&self.text[start..self.offset])
+            }
+            _ => Symbol::NONE,
+        };
+        Token { spaced: start != before, ..Token::new(kind, symbol, at) }
+    }
+
+    /// The remaining tokens of this line.
+    pub fn rest_of_line(&mut self, names: &mut Names) -> Vec<Token> {
+        std::iter::repeat_with(|| self.next(names)).take_while(|token| token.kind != Tok::End).collect()
+    }
+
+    /// Moves on to the next thing that is not white space or a comment. False at the end of the text.
+    pub fn skip_empty_lines(&mut self) -> bool {
+        loop {
+            self.skip_blanks();
+            match self.byte() {
+                Some(b'\n') => self.offset += 1,
+                other => return other.is_some(),
+            }
+        }
+    }
+
+    /// Takes the `#` that opens a directive, if it comes next.
+    pub fn take_hash(&mut self) -> bool {
+        let found = self.byte() == Some(b'#');
+        self.offset += usize::from(found);
+        found
+    }
+
+    /// Takes `<name>` or `"name"` if it comes next, since neither follows the rules for tokens.
+    pub fn take_header_name(&mut self) -> Option<String> {
+        self.skip_blanks();
+        let close = match self.byte()? {
+            b'<' => b'>',
+            b'"' => b'"',
+            _ => return None,
+        };
+        let rest = &self.text[self.offset..];
+        let name = &rest[..memchr2(close, b'\n', &rest.as_bytes()[1..])? + 2];
+        (!name.ends_with('\n')).then(|| {
+            self.offset += name.len();
+            name.to_owned()
+        })
+    }
+
+    /// Moves to the end of this line without making tokens, and gives what it passed.
+    pub fn skip_line(&mut self) -> Range<usize> {
+        let start = self.offset;
+        loop {
+            let rest = &self.text.as_bytes()[self.offset..];
+            let plain = rest.iter().position(|byte| matches!(byte, b'\n' | b'/' | b'"' | b'\''));
+            let rest = &rest[plain.unwrap_or(rest.len())..];
+            self.offset = self.text.len() - rest.len();
+            match rest {
+                [] | [b'\n', ..] => return start..self.offset,
+                [b'/', b'*' | b'/', ..] => self.skip_blanks(),
+                [b'/', ..] => self.offset += 1,
+                _ => self.offset += quoted_length(rest).unwrap_or(1),
+            }
+        }
+    }
+
+    fn byte(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.offset).copied()
+    }
+
+    fn skip_blanks(&mut self) {
+        loop {
+            let rest = &self.text.as_bytes()[self.offset..];
+            self.offset += match rest {
+                // DOS editors end a file with Ctrl-Z.
+                [b' ' | b'\t' | 0x0b | 0x0c | 0x1a, ..] => 1,
+                [b'/', b'/', ..] => memchr(b'\n', rest).unwrap_or(rest.len()),
+                [b'/', b'*', inside @ ..] => match memmem::find(inside, b"*/") {
+                    Some(length) => length + 4,
+                    None => {
+                        self.open_comment = Some(self.position());
+                        rest.len()
+                    }
+                },
+                [0x80..=0xff, ..] => match self.text[self.offset..].chars().next() {
+                    Some(blank) if is_blank(blank) => blank.len_utf8(),
+                    _ => return,
+                },
+                _ => return,
+            };
+        }
+    }
+}
+
+/// Text pasted from a web page brings no-break and zero-width spaces.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
+}
+
+/// The kind and length of the token that `text` starts with.
+pub fn scan(text: &str) -> (Tok, usize) {
+    let bytes = text.as_bytes();
+    let kind = match bytes {
+        [] | [b'\n', ..] => return (Tok::End, 0),
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => return (Tok::Number, number_length(bytes)),
+        [b'"' | b'\'', ..] => return scan_quoted(bytes, 0).unwrap_or((Tok::Stray, 1)),
+        [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | 0x80..=0xff, ..] => return scan_word(text),
+        [b'(', ..] => Tok::OpenParen,
+        [b')', ..] => Tok::CloseParen,
+        [b'[', ..] => Tok::OpenBracket,
+        [b']', ..] => Tok::CloseBracket,
+        [b'{', ..] => Tok::OpenBrace,
+        [b'}', ..] => Tok::CloseBrace,
+        [b',', ..] => Tok::Comma,
+        [b';', ..] => Tok::Semicolon,
+        [b'?', ..] => Tok::Question,
+        [b'~', ..] => Tok::Tilde,
+        [b'.', b'.', b'.', ..] => Tok::Ellipsis,
+        [b'.', ..] => Tok::Dot,
+        [b':', b':', ..] => Tok::ColonColon,
+        [b':', ..] => Tok::Colon,
+        [b'#', b'#', ..] => Tok::HashHash,
+        [b'#', ..] => Tok::Hash,
+        [b'+', b'+', ..] => Tok::Increment,
+        [b'+', b'=', ..] => Tok::AddAssign,
+        [b'+', ..] => Tok::Plus,
+        [b'-', b'-', ..] => Tok::Decrement,
+        [b'-', b'=', ..] => Tok::SubAssign,
+        [b'-', b'>', ..] => Tok::Arrow,
+        [b'-', ..] => Tok::Minus,
+        [b'*', b'=', ..] => Tok::MulAssign,
+        [b'*', ..] => Tok::Star,
+        [b'/', b'=', ..] => Tok::DivAssign,
+        [b'/', ..] => Tok::Slash,
+        [b'%', b'=', ..] => Tok::RemAssign,
+        [b'%', ..] => Tok::Percent,
+        [b'&', b'&', ..] => Tok::AmpAmp,
+        [b'&', b'=', ..] => Tok::AndAssign,
+        [b'&', ..] => Tok::Amp,
+        [b'|', b'|', ..] => Tok::PipePipe,
+        [b'|', b'=', ..] => Tok::OrAssign,
+        [b'|', ..] => Tok::Pipe,
+        [b'^', b'=', ..] => Tok::XorAssign,
+        [b'^', ..] => Tok::Caret,
+        [b'<', b'<', b'=', ..] => Tok::ShiftLeftAssign,
+        [b'<', b'<', ..] => Tok::ShiftLeft,
+        [b'<', b'=', ..] => Tok::LessEqual,
+        [b'<', ..] => Tok::Less,
+        [b'>', b'>', b'=', ..] => Tok::ShiftRightAssign,
+        [b'>', b'>', ..] => Tok::ShiftRight,
+        [b'>', b'=', ..] => Tok::GreaterEqual,
+        [b'>', ..] => Tok::Greater,
+        [b'=', b'=', ..] => Tok::EqualEqual,
+        [b'=', ..] => Tok::Assign,
+        [b'!', b'=', ..] => Tok::NotEqual,
+        [b'!', ..] => Tok::Bang,
+        _ => Tok::Stray,
+    };
+    (kind, kind.punctuator().map_or(1, str::len))
+}
+
+/// An identifier, or a literal with an encoding prefix.
+fn scan_word(text: &str) -> (Tok, usize) {
+    let bytes = text.as_bytes();
+    let is_word_byte = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$');
+    let ascii = bytes.iter().position(|byte| !is_word_byte(byte)).unwrap_or(bytes.len());
+    match bytes.get(ascii) {
+        Some(b'"' | b'\'') if matches!(&text[..ascii], "L" | "u" | "U" | "u8") => {
+            scan_quoted(bytes, ascii).unwrap_or((Tok::Identifier, ascii))
+        }
+        Some(0x80..) => match text.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '$') {
+            Some(0) => (Tok::Stray, text.ceil_char_boundary(1)),
+            length => (Tok::Identifier, length.unwrap_or(text.len())),
+        },
+        _ => (Tok::Identifier, ascii),
+    }
+}
+
+fn scan_quoted(bytes: &[u8], prefix: usize) -> Option<(Tok, usize)> {
+    let kind = if bytes[prefix] == b'"' { Tok::String } else { Tok::Character };
+    Some((kind, prefix + quoted_length(&bytes[prefix..])?))
+}
+
+/// The length of a literal with both its quotes, if it ends on this line.
+fn quoted_length(bytes: &[u8]) -> Option<usize> {
+    let mut length = 1;
+    loop {
+        length += match bytes.get(length..)? {
+            [] | [b'\n', ..] | [b'\\', b'\n', ..] => return None,
+            [quote, ..] if *quote == bytes[0] => return Some(length + 1),
+            [b'\\', ..] => 2,
+            _ => 1,
+        };
+    }
+}
+
+fn number_length(bytes: &[u8]) -> usize {
+    let mut length = 1;
+    loop {
+        length += match &bytes[length..] {
+            [b'e' | b'E' | b'p' | b'P', b'+' | b'-', ..] => 2,
+            [b'\'', digit, ..] if digit.is_ascii_hexdigit() => 1,
+            [byte, ..] if byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.') => 1,
+            _ => return length,
+        };
+    }
+}

@@ -1,0 +1,22 @@
+//! The C front end. Signature strings and whole headers go through the same stages.
+//!
+//! The [`lexer`] cuts text into tokens, [`preprocess`] obeys directives and expands macros, and
+//! [`parse`] pulls tokens from it and builds types directly, with no syntax tree. All that they
+//! learn goes into a [`Unit`], whose changes can be undone.
+
+mod builtin;
+pub(crate) mod expr;
+pub(crate) mod files;
+mod keyword;
+pub(crate) mod lexer;
+mod literal;
+pub(crate) mod names;
+pub(crate) mod parse;
+pub(crate) mod preprocess;
+pub(crate) mod print;
+mod search;
+pub(crate) mod token;
+mod unit;
+pub(crate) mod value;
+
+pub(crate) use unit::Unit;

@@ -1,0 +1,148 @@
+//! Structs and unions.
+
+use std::sync::Arc;
+
+use super::attribute::{Attributes, Naming};
+use super::declarator::Declarator;
+use super::specifier::{Specifiers, Storage};
+use super::{Parser, TYPE_LEVEL};
+use crate::Result;
+use crate::c::keyword::Keyword;
+use crate::c::token::{Tok, Token};
+use crate::layout::{self, Member, Rules};
+use crate::target::{Os, Toolchain};
+use crate::types::{Body, Kind, Name, Record, RecordKind, Type};
+
+impl Parser<'_> {
+    /// `record = (struct | union) attributes [ tag ] [ { member* } attributes ]`
+    pub(super) fn record(&mut self, kind: RecordKind, outer: &mut Attributes) -> Result<Type> {
+        let keyword = self.bump();
+        let mut attributes = Attributes::default();
+        self.attribute_specifiers(&mut attributes)?;
+        let tag = (self.peek() == Tok::Identifier).then(|| self.bump());
+        let defines = self.peek() == Tok::OpenBrace;
+        let (ty, record) = match tag {
+            Some(tag) => self.tagged_record(kind, tag, defines)?,
+            None if defines => new_record(kind, None),
+            None => return Err(self.expected("a tag or '{'")),
+        };
+        if !defines {
+            return Ok(ty);
+        }
+        attributes.declspec_align = attributes.declspec_align.max(outer.declspec_align.take());
+        let (start, in_parameters) = (self.cursor, std::mem::take(&mut self.in_parameters));
+        let body = self.nested(TYPE_LEVEL, |parser| parser.record_body(kind, &mut attributes, keyword));
+        self.in_parameters = in_parameters;
+        match body {
+            Ok(body) => self.define_record(&ty, &record, body, tag)?,
+            // Pointers to it are still of use.
+            Err(reason) if keyword.at.in_header() && self.fatal.is_none() => {
+                self.cursor = start;
+                self.skip_balanced()?;
+                if record.body().is_err() {
+                    record.mark_unusable(reason);
+                }
+            }
+            Err(reason) => return Err(reason),
+        }
+        if attributes.transparent_union {
+            self.note_transparent(&ty);
+        }
+        Ok(ty)
+    }
+
+    pub(super) fn note_transparent(&mut self, ty: &Type) {
+        if let Kind::Record(record) = ty.kind()
+            && record.kind == RecordKind::Union
+        {
+            self.input.unit.transparent_unions.push(record.clone());
+        }
+    }
+
+    /// The record with this tag. If there is none, this declares it.
+    fn tagged_record(&mut self, kind: RecordKind, tag: Token, defines: bool) -> Result<(Type, Arc<Record>)> {
+        let Some(ty) = self.find_tag(tag, defines)? else {
+            let (ty, record) = new_record(kind, Some(self.name(tag)));
+            self.bind_tag(tag, &ty);
+            return Ok((ty, record));
+        };
+        match ty.kind() {
+            Kind::Record(record) if record.kind == kind => Ok((ty.clone(), record.clone())),
+            _ => Err(self.wrong_tag(tag, &ty)),
+        }
+    }
+
+    fn define_record(&mut self, ty: &Type, record: &Record, body: Body, tag: Option<Token>) -> Result<()> {
+        let (Some(tag), Ok(_)) = (tag, record.body()) else {
+            self.input.unit.bodies.push(record.define(body));
+            tag.inspect(|&tag| self.bind_tag(tag, ty));
+            return Ok(());
+        };
+        let (again, second) = new_record(record.kind, record.tag.clone());
+        let _kept = second.define(body);
+        self.check_repeated_tag(tag, ty, &again)
+    }
+
+    fn record_body(&mut self, kind: RecordKind, attributes: &mut Attributes, keyword: Token) -> Result<Body> {
+        let target = self.arithmetic.target;
+        let pack_at_start = self.input.pack;
+        let mut members = Vec::new();
+        self.bump();
+        while !self.eat(Tok::CloseBrace) {
+            self.member_declaration(&mut members)?;
+        }
+        let pragma_pack = if target.toolchain == Toolchain::Msvc { pack_at_start } else { self.input.pack };
+        self.attribute_specifiers(attributes)?;
+        let (packed, ms_struct) = (attributes.packed, attributes.ms_struct);
+        let rules = Rules { packed, align: attributes.alignment(), pragma_pack, ms_struct };
+        let body = layout::lay_out(target, kind, &members, &rules);
+        self.locate(keyword, body)
+    }
+
+    /// `member-declaration = static-assertion | specifiers [ member (, member)* ] ;`
+    fn member_declaration(&mut self, members: &mut Vec<Member>) -> Result<()> {
+        match self.peek() {
+            Tok::Semicolon => return self.expect(Tok::Semicolon),
+            Tok::Keyword(Keyword::StaticAssert) => return self.static_assertion(),
+            Tok::End => return self.expect(Tok::CloseBrace),
+            _ => {}
+        }
+        let specifiers = self.specifiers(Naming::Required)?;
+        if matches!(specifiers.storage, Some(Storage::Static | Storage::Typedef)) {
+            return self.declarators(&specifiers);
+        }
+        if self.peek() == Tok::Semicolon {
+            members.extend(self.anonymous_member(&specifiers));
+        } else {
+            members.push(self.member(&specifiers)?);
+            while self.eat(Tok::Comma) {
+                members.push(self.member(&specifiers)?);
+            }
+        }
+        if self.peek() == Tok::CloseBrace { Ok(()) } else { self.expect(Tok::Semicolon) }
+    }
+
+    fn anonymous_member(&self, Specifiers { ty, attributes, .. }: &Specifiers) -> Option<Member> {
+        let Kind::Record(record) = ty.kind() else { return None };
+        // On Windows, a record with a tag or typedef name can be an anonymous member too.
+        let counts =
+            (record.tag.is_none() && ty.alias().is_none()) || self.arithmetic.target.os == Os::Windows;
+        let (align, packed) = (attributes.alignment(), attributes.packed);
+        counts.then(|| Member { name: None, ty: ty.clone(), bit_width: None, align, packed })
+    }
+
+    /// `member = declarator | [ declarator ] : width attributes`
+    fn member(&mut self, specifiers: &Specifiers) -> Result<Member> {
+        let naming = if self.peek() == Tok::Colon { Naming::Optional } else { Naming::Required };
+        let Declarator { name, ty, mut attributes } = self.declarator(specifiers, naming)?;
+        let bit_width = self.eat(Tok::Colon).then(|| self.count()).transpose()?;
+        self.attribute_specifiers(&mut attributes)?;
+        let name = name.map(|name| self.name(name));
+        Ok(Member { name, ty, bit_width, align: attributes.alignment(), packed: attributes.packed })
+    }
+}
+
+fn new_record(kind: RecordKind, tag: Option<Name>) -> (Type, Arc<Record>) {
+    let record = Record::new(kind, tag);
+    (Type::new(Kind::Record(record.clone())), record)
+}

@@ -1,0 +1,200 @@
+//! Where headers are looked for.
+
+use std::cell::OnceCell;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::files::{File, MAX_SIZE};
+use crate::target::{Arch, Os, Target, Toolchain};
+use crate::{Error, Result, bail, error};
+
+macro_rules! shipped {
+    ($($name:literal)+) => { &[$(($name, include_str!(concat!("include/", $name)))),+] };
+}
+
+/// The headers that come with a compiler rather than with the C library.
+const COMPILER_HEADERS: &[(&str, &str)] = shipped!("stddef.h");
+
+/// What stands in for the C library and the Windows SDK on a machine that lacks them.
+const STAND_INS: &[(&str, &str)] = shipped!("stddef.h");
+
+/// One stop on the search path.
+enum Place {
+    Folder(PathBuf),
+    CompilerHeaders,
+    StandIns,
+}
+
+/// A header that exists.
+pub struct Found {
+    pub path: PathBuf,
+    /// Where on the search path an `#include_next` in it starts.
+    pub next: usize,
+    shipped: Option<&'static str>,
+}
+
+/// The places to look in, in order.
+pub struct SearchPath {
+    target: Target,
+    include_dirs: Vec<PathBuf>,
+    /// Worked out at the first `#include`, which most scopes never see.
+    places: OnceCell<Vec<Place>>,
+}
+
+impl SearchPath {
+    pub fn new(target: Target) -> Self {
+        Self { target, include_dirs: Vec::new(), places: OnceCell::new() }
+    }
+
+    pub fn add(&mut self, dirs: &[PathBuf]) {
+        for dir in dirs {
+            if !self.include_dirs.contains(dir) {
+                self.include_dirs.push(dir.clone());
+            }
+        }
+        self.places.take();
+    }
+
+    fn places(&self) -> &[Place] {
+        self.places.get_or_init(|| {
+            let msvc = self.target.toolchain == Toolchain::Msvc;
+            let variables = ["CPATH", "C_INCLUDE_PATH"].into_iter().chain(msvc.then_some("INCLUDE"));
+            let lists: Vec<_> = variables.filter_map(std::env::var_os).collect();
+            let listed = lists.iter().flat_map(std::env::split_paths).filter(|dir| dir.is_dir());
+            let system: Vec<_> = system_folders(self.target).into_iter().filter(|dir| dir.is_dir()).collect();
+            // As in GCC, naming a system folder does not move it ahead of the compiler's headers.
+            let chosen = self.include_dirs.iter().cloned().chain(listed).filter(|dir| !system.contains(dir));
+            let mut places: Vec<_> = chosen.map(Place::Folder).collect();
+            places.push(Place::CompilerHeaders);
+            places.extend(system.into_iter().map(Place::Folder));
+            places.push(Place::StandIns);
+            places
+        })
+    }
+
+    /// Looks for `name` in the folder `beside`, then along the path from stop `first`.
+    pub fn find(&self, name: &Path, beside: Option<&Path>, first: usize) -> Option<Found> {
+        self.find_exactly(name, beside, first).or_else(|| {
+            // Headers written on Windows say `<Windows.h>` and `"sub\file.h"`.
+            let slashed = name.to_str()?.replace('\\', "/");
+            let spellings = [slashed.to_lowercase(), slashed].map(PathBuf::from);
+            let mut others = spellings.iter().rev().filter(|other| *other != name);
+            others.find_map(|other| self.find_exactly(other, beside, first))
+        })
+    }
+
+    fn find_exactly(&self, name: &Path, beside: Option<&Path>, first: usize) -> Option<Found> {
+        let on_disk = |folder: &Path, next| {
+            let path = folder.join(name);
+            path.is_file().then_some(Found { path, next, shipped: None })
+        };
+        let shipped = |folder: &str, text: Option<&'static str>, next| {
+            text.map(|text| Found { path: Path::new(folder).join(name), next, shipped: Some(text) })
+        };
+        let nearby = beside.and_then(|folder| on_disk(folder, 0));
+        nearby.or_else(|| {
+            self.places().iter().zip(1..).skip(first).find_map(|(place, next)| match place {
+                Place::Folder(folder) => on_disk(folder, next),
+                Place::CompilerHeaders => shipped("<built-in>", compiler_header(name), next),
+                Place::StandIns => shipped("<stand-in>", stand_in(name), next),
+            })
+        })
+    }
+
+    /// The error for a header that [`SearchPath::find`] did not find.
+    pub fn not_found(&self, name: &Path, beside: Option<&Path>) -> Error {
+        let folders = self.places().iter().filter_map(|place| match place {
+            Place::Folder(folder) => Some(folder.as_path()),
+            _ => None,
+        });
+        let beside = beside.map(|folder| if folder == Path::new("") { Path::new(".") } else { folder });
+        let searched: String =
+            beside.into_iter().chain(folders).map(|dir| format!("{}, ", dir.display())).collect();
+        error!(
+            Declaration,
+            "cannot find the header '{}' (searched {searched}the built-in headers); \
+             pass the folder that holds it in include_dirs",
+            name.display()
+        )
+    }
+}
+
+impl Found {
+    pub fn read(&self) -> Result<File> {
+        if let Some(text) = self.shipped {
+            let mut file = File::new(self.path.clone(), text.to_owned())?;
+            file.is_shipped = true;
+            return Ok(file);
+        }
+        let path = self.path.display();
+        let bytes =
+            read_limited(&self.path).map_err(|cause| error!(Declaration, "cannot read {path}: {cause}"))?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        if text.contains('\0') {
+            bail!(Declaration, "{path} is not C text: it holds NUL bytes");
+        }
+        File::new(self.path.clone(), text.into_owned())
+    }
+}
+
+fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let file = std::fs::File::open(path)?;
+    let size = file.metadata()?.len();
+    if size > MAX_SIZE {
+        return Err(io::Error::other(format!("a header may be at most {} MB long", MAX_SIZE >> 20)));
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(MAX_SIZE).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn among(headers: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
+    headers.iter().find(|header| header.0 == name).map(|header| header.1)
+}
+
+fn compiler_header(name: &Path) -> Option<&'static str> {
+    among(COMPILER_HEADERS, name.to_str()?)
+}
+
+fn stand_in(name: &Path) -> Option<&'static str> {
+    among(STAND_INS, name.to_str()?)
+}
+
+/// Whether `name` is a header of C, POSIX or Windows, rather than of some library.
+pub fn is_standard(name: &Path) -> bool {
+    compiler_header(name).or_else(|| stand_in(name)).is_some() || name.starts_with("sys")
+}
+
+/// Where the target's own headers are installed, natively or for cross-compiling.
+fn system_folders(target: Target) -> Vec<PathBuf> {
+    let (cpu, abi) = match target.arch {
+        Arch::X86 => ("i686", "gnu"),
+        Arch::X86_64 => ("x86_64", "gnu"),
+        Arch::Aarch64 => ("aarch64", "gnu"),
+        Arch::Arm => ("arm", "gnueabihf"),
+        Arch::Riscv64 => ("riscv64", "gnu"),
+    };
+    let folders = match (target.os, target.toolchain) {
+        (Os::Windows, Toolchain::Msvc) => vec![],
+        (Os::Windows, Toolchain::Gnu) => {
+            vec![format!("/usr/{cpu}-w64-mingw32/include"), format!("/usr/{cpu}-w64-mingw32/sys-root/mingw/include")]
+        }
+        (os, _) if os != Target::HOST.os => vec![],
+        (Os::Linux, _) => {
+            let multiarch = if target.arch == Arch::X86 { "i386" } else { cpu };
+            vec![
+                "/usr/local/include".into(),
+                format!("/usr/{cpu}-linux-{abi}/include"),
+                format!("/usr/include/{multiarch}-linux-{abi}"),
+                "/usr/include".into(),
+            ]
+        }
+        (Os::MacOs, _) => vec![
+            "/usr/local/include".into(),
+            "/opt/homebrew/include".into(),
+            "/Library/Developer/CommandLineTools/SDKs/MacOSX.sdk/usr/include".into(),
+            "/Applications/Xcode.app/Contents/Developer/Platforms/MacOSX.platform/Developer/SDKs/MacOSX.sdk/usr/include".into(),
+        ],
+    };
+    folders.into_iter().map(PathBuf::from).collect()
+}

@@ -1,0 +1,86 @@
+//! Tokens: small and `Copy`, with their spelling interned.
+
+use super::files::{FileId, Position};
+use super::keyword::Keyword;
+use super::names::Symbol;
+
+macro_rules! token_kinds {
+    ($($name:ident $spelling:literal)+) => {
+        /// What a token is.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Tok {
+            Identifier,
+            /// Only the parser sees these: to the preprocessor, a keyword is an identifier.
+            Keyword(Keyword),
+            Number,
+            Character,
+            String,
+            /// A character that C has no use for.
+            Stray,
+            /// The `$` that stands for the parser's placeholder of this index.
+            Placeholder(u16),
+            /// In a macro's body, the parameter of this index.
+            Parameter(u16),
+            /// Follows the expansion of the macro that its symbol names.
+            MacroEnd,
+            /// The end of the input, of a directive, or of a macro's argument.
+            End,
+            $($name,)+
+        }
+
+        impl Tok {
+            /// How a punctuator is written.
+            pub fn punctuator(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$name => Some($spelling),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+token_kinds! {
+    OpenParen "(" CloseParen ")" OpenBracket "[" CloseBracket "]" OpenBrace "{" CloseBrace "}"
+    Comma "," Semicolon ";" Colon ":" ColonColon "::" Question "?" Dot "." Ellipsis "..." Arrow "->"
+    Plus "+" Minus "-" Star "*" Slash "/" Percent "%" Tilde "~" Bang "!"
+    Amp "&" Pipe "|" Caret "^" AmpAmp "&&" PipePipe "||" ShiftLeft "<<" ShiftRight ">>"
+    Less "<" Greater ">" LessEqual "<=" GreaterEqual ">=" EqualEqual "==" NotEqual "!="
+    Assign "=" Increment "++" Decrement "--" Hash "#" HashHash "##"
+    AddAssign "+=" SubAssign "-=" MulAssign "*=" DivAssign "/=" RemAssign "%="
+    AndAssign "&=" OrAssign "|=" XorAssign "^=" ShiftLeftAssign "<<=" ShiftRightAssign ">>="
+}
+
+impl Tok {
+    /// Whether it opens a bracket of any shape.
+    pub fn opens(self) -> bool {
+        matches!(self, Self::OpenParen | Self::OpenBracket | Self::OpenBrace)
+    }
+
+    /// Whether it closes a bracket of any shape.
+    pub fn closes(self) -> bool {
+        matches!(self, Self::CloseParen | Self::CloseBracket | Self::CloseBrace)
+    }
+}
+
+/// One token. Those that come out of a macro lie where the macro was used.
+#[derive(Clone, Copy, Debug)]
+pub struct Token {
+    pub kind: Tok,
+    /// The spelling, unless it is a punctuator.
+    pub symbol: Symbol,
+    pub at: Position,
+    /// Whether white space comes before it.
+    pub spaced: bool,
+    /// Whether it names a macro but must never be expanded, having been met inside that macro.
+    pub painted: bool,
+}
+
+impl Token {
+    /// The end of an input that had no tokens.
+    pub const END: Self = Self::new(Tok::End, Symbol::NONE, Position { file: FileId::TEXT, offset: 0 });
+
+    pub const fn new(kind: Tok, symbol: Symbol, at: Position) -> Self {
+        Self { kind, symbol, at, spaced: false, painted: false }
+    }
+}

@@ -1,0 +1,304 @@
+//! The names that one library has declared. A call that fails changes nothing.
+
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use crate::c::Unit;
+use crate::c::expr::Expr;
+use crate::c::files::Position;
+use crate::c::names::{Meaning, Symbol};
+pub use crate::c::parse::Prototype;
+use crate::c::parse::{Expansion, Parser, Splice};
+use crate::c::preprocess::{Macro, Preprocessor};
+use crate::c::token::{Tok, Token};
+use crate::c::value::Arithmetic;
+use crate::entity::{Entity, Source};
+use crate::types::{Kind, Name, Type};
+use crate::{Error, Result, Target, bail, error};
+
+/// What a `$` in C text stands for, as in LuaJIT.
+#[derive(Clone, Debug)]
+pub enum Placeholder {
+    /// A type.
+    Type(Type),
+    /// An identifier.
+    Name(Name),
+    /// An integer constant.
+    Number(i64),
+}
+
+/// Declarations and macros, for one target.
+///
+/// ```
+/// use callbridge_core::{Scope, Target};
+///
+/// let mut scope = Scope::new(Target::HOST);
+/// scope.declare("typedef struct { int quot, rem; } div_t;")?;
+/// assert_eq!(scope.parse_type("div_t[4]")?.extent(Target::HOST)?.size, 32);
+/// # Ok::<(), callbridge_core::Error>(())
+/// ```
+pub struct Scope {
+    pub(crate) unit: Unit,
+    /// The types whose text defined unnamed records, so that the same text defines no more.
+    unnamed: FxHashMap<Box<str>, Vec<Type>>,
+}
+
+impl Scope {
+    /// A scope that knows only the built-in names.
+    pub fn new(target: Target) -> Self {
+        Self { unit: Unit::new(target), unnamed: FxHashMap::default() }
+    }
+
+    /// The target that types are laid out for.
+    pub fn target(&self) -> Target {
+        self.unit.target
+    }
+
+    /// Reads C declarations and directives. Any fault in `text` itself is an error.
+    pub fn declare(&mut self, text: &str) -> Result<()> {
+        self.declare_with(text, &[])
+    }
+
+    /// [`Scope::declare`], with a placeholder for each `$`.
+    pub fn declare_with(&mut self, text: &str, placeholders: &[Placeholder]) -> Result<()> {
+        let splices = self.splices(placeholders);
+        self.unit.transaction(|unit| parser(unit, text, &splices)?.whole(Parser::declarations))
+    }
+
+    /// Reads a header, given by its path or as `#include` would name it.
+    ///
+    /// A declaration that cannot be used fails only when it is looked up.
+    pub fn include(&mut self, header: &Path) -> Result<()> {
+        self.unit.transaction(|unit| {
+            Parser::new(Preprocessor::of_header(unit, header)?, &[]).whole(Parser::declarations)
+        })
+    }
+
+    /// Adds folders to search for headers, before the system's.
+    pub fn add_include_dirs(&mut self, dirs: &[PathBuf]) {
+        self.unit.search.add(dirs);
+    }
+
+    /// Defines a macro, as a compiler's `-Dname=value` does. `name` may have a parameter list.
+    pub fn define(&mut self, name: &str, value: &str) -> Result<()> {
+        let identifier = name.split_once('(').filter(|_| name.ends_with(')')).map_or(name, |parts| parts.0);
+        if crate::c::lexer::scan(identifier) != (Tok::Identifier, identifier.len()) {
+            bail!(Declaration, "'{}' is not a name for a macro", name.escape_debug());
+        }
+        if [name, value].iter().any(|text| text.contains(['\n', '\r'])) {
+            bail!(Declaration, "the definition of '{identifier}' must be one line");
+        }
+        self.declare(&format!("#undef {identifier}\n#define {name} {value}"))
+    }
+
+    /// The type that `text` spells, such as `int[]` or `int stdcall(int, int)`.
+    pub fn parse_type(&mut self, text: &str) -> Result<Type> {
+        self.parse_type_with(text, &[])
+    }
+
+    /// [`Scope::parse_type`], with a placeholder for each `$`.
+    pub fn parse_type_with(&mut self, text: &str, placeholders: &[Placeholder]) -> Result<Type> {
+        let splices = self.splices(placeholders);
+        let read =
+            |parser: &mut Parser| Ok(Prototype { name: None, symbol: None, ty: parser.script_type()? });
+        Ok(self.parse_undeclared(text, &splices, read)?.ty)
+    }
+
+    /// The function that `text` spells: a prototype, a function type, or a pointer to one.
+    pub fn parse_function(&mut self, text: &str) -> Result<Prototype> {
+        self.parse_undeclared(text, &[], |parser| parser.prototype())
+    }
+
+    fn parse_undeclared(
+        &mut self,
+        text: &str,
+        splices: &[Splice],
+        read: fn(&mut Parser) -> Result<Prototype>,
+    ) -> Result<Prototype> {
+        self.unit.transaction(|unit| {
+            let (edits, bodies) = (unit.names.edits(), unit.bodies.len());
+            let mut prototype = parser(unit, text, splices)?.whole(read)?;
+            if unit.bodies.len() > bodies {
+                let earlier = self.unnamed.entry(text.into()).or_default();
+                let is_same =
+                    |ty: &&Type| unit.names.edits() == edits && ty.is_compatible(&prototype.ty, unit.target);
+                match earlier.iter().find(is_same) {
+                    Some(ty) => {
+                        prototype.ty = ty.clone();
+                        unit.bodies.truncate(bodies);
+                    }
+                    None => earlier.push(prototype.ty.clone()),
+                }
+            }
+            Ok(prototype)
+        })
+    }
+
+    fn splices(&self, placeholders: &[Placeholder]) -> Vec<Splice> {
+        let splice = |placeholder: &Placeholder| match placeholder {
+            Placeholder::Type(ty) => Splice::Type(ty.clone()),
+            Placeholder::Name(name) => Splice::Name(name.clone()),
+            Placeholder::Number(number) => {
+                Splice::Expr(Expr::Value(Arithmetic::new(self.target()).integer((*number).into())))
+            }
+        };
+        placeholders.iter().map(splice).collect()
+    }
+
+    /// What `name` means: as a macro, as a declaration, as a built-in name or tag, or to a source.
+    pub fn lookup(&mut self, name: &str) -> Result<Option<Entity>> {
+        self.unit.transaction(|unit| {
+            let symbol = unit.names.intern(name);
+            let Some(definition) = unit.names.meaning(symbol).definition.clone() else {
+                return unit.entity(symbol);
+            };
+            if matches!(*definition, Macro::Computed(_)) || definition.is_function_like() {
+                return callable(unit, symbol);
+            }
+            macro_value(unit, symbol).or_else(|cause| match unit.entity(symbol) {
+                Ok(Some(entity)) => Ok(Some(entity)),
+                _ => Err(unusable_macro(unit, symbol, &cause)),
+            })
+        })
+    }
+
+    /// Expands `text`, which uses the macro `name`, and reads the result.
+    #[allow(dead_code)]
+    pub(crate) fn expand(&mut self, name: &str, text: &str, splices: &[Splice]) -> Result<Expansion> {
+        self.unit.transaction(|unit| {
+            let symbol = unit.names.intern(name);
+            let expansion = parser(unit, text, splices)?.whole(Parser::type_or_expression);
+            expansion.map_err(|cause| unusable_macro(unit, symbol, &cause))
+        })
+    }
+
+    /// The fields that the macro `name` leads through, such as `st_mtim` and `tv_sec` for `st_mtime`.
+    pub fn field_alias(&mut self, name: &str) -> Option<Vec<Name>> {
+        let symbol = self.unit.names.find(name)?;
+        self.unit.names.meaning(symbol).definition.as_ref()?;
+        let path = self.unit.transaction(|unit| {
+            let tokens = expanded_tokens(unit, name)?;
+            let steps = tokens.split(|token| token.kind == Tok::Dot).map(|step| match step {
+                [field] if field.kind == Tok::Identifier => Some(unit.names.text(field.symbol).clone()),
+                _ => None,
+            });
+            Ok(steps.collect::<Option<Vec<Name>>>())
+        });
+        path.ok()?.filter(|path| *path != [name.into()])
+    }
+
+    /// Every name that was declared or defined, or that a source knows, in order.
+    pub fn names(&mut self) -> Vec<Name> {
+        let declared = self.unit.names.iter().filter(|(_, meaning)| position(meaning).is_some());
+        let mut names: Vec<Name> = declared.map(|(name, _)| name.clone()).collect();
+        names.extend(self.unit.sources.iter_mut().flat_map(|source| source.names()));
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// The names from the script and from the headers that it asked for, in the order of their
+    /// text. Those of the standard headers beneath them are left out.
+    pub fn own_names(&self) -> Vec<Name> {
+        let is_own = |at: &Position| self.unit.files.get(at.file).is_own;
+        let placed = self.unit.names.iter().filter_map(|(name, meaning)| Some((position(meaning)?, name)));
+        let mut own: Vec<_> = placed.filter(|(at, _)| is_own(at)).collect();
+        own.sort_by_key(|&(at, _)| at);
+        own.into_iter().map(|(_, name)| name.clone()).collect()
+    }
+
+    /// Adds a place to ask about names that were not declared.
+    pub fn add_source(&mut self, source: Box<dyn Source>) {
+        self.unit.sources.push(source);
+    }
+
+    /// What the sources are, for people.
+    pub fn source_descriptions(&mut self) -> Vec<String> {
+        self.unit.sources.iter_mut().filter_map(|source| source.description()).collect()
+    }
+}
+
+fn parser<'a>(unit: &'a mut Unit, text: &str, splices: &'a [Splice]) -> Result<Parser<'a>> {
+    Ok(Parser::new(Preprocessor::of_text(unit, text)?, splices))
+}
+
+/// Where a name got the meaning that a script would see. An empty macro gives it none.
+fn position(meaning: &Meaning) -> Option<Position> {
+    let defined =
+        || meaning.definition.as_ref().filter(|definition| !definition.text().trim().is_empty())?.position();
+    meaning
+        .ordinary
+        .as_ref()
+        .map(|declared| declared.at)
+        .or_else(defined)
+        .or_else(|| Some(meaning.tag.as_ref()?.at))
+}
+
+fn expanded_tokens(unit: &mut Unit, text: &str) -> Result<Vec<Token>> {
+    let mut input = Preprocessor::of_text(unit, text)?;
+    std::iter::repeat_with(|| input.next())
+        .take_while(|token| !matches!(token, Ok(Token { kind: Tok::End, .. })))
+        .collect()
+}
+
+/// The meaning of a name that is no object-like macro, but may be a function-like one.
+///
+/// Headers often cover a function with a macro that does the same. The function has types, so it wins.
+fn callable(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
+    let meaning = unit.names.meaning(symbol).clone();
+    let Some(definition) = meaning.definition.filter(|definition| definition.is_function_like()) else {
+        return unit.entity(symbol);
+    };
+    let replacement =
+        definition.replacement(&mut unit.names).map_err(|cause| unusable_macro(unit, symbol, &cause))?;
+    let takes = replacement.params.map_or(0, |params| params.len());
+    let does_the_same = |ty: &Type| {
+        ty.signature().is_some_and(|signature| replacement.variadic || signature.params.len() == takes)
+    };
+    Ok(Some(match meaning.ordinary.as_deref().map(|declared| &declared.item) {
+        Some(Ok(function @ Entity::Function(declaration))) if does_the_same(&declaration.ty) => {
+            function.clone()
+        }
+        _ => Entity::Macro(unit.names.text(symbol).clone()),
+    }))
+}
+
+/// The meaning of an object-like macro.
+fn macro_value(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
+    let name = unit.names.text(symbol).clone();
+    match expanded_tokens(unit, &name)?[..] {
+        [] => bail!(Declaration, "it is empty"),
+        [alias]
+            if alias.kind == Tok::Identifier
+                && let Some(entity) = callable(unit, alias.symbol)? =>
+        {
+            return Ok(Some(entity));
+        }
+        _ => {}
+    }
+    let expansion = parser(unit, &name, &[])?.whole(Parser::type_or_expression)?;
+    Ok(Some(match expansion {
+        Expansion::Type(ty) => Entity::Type(ty),
+        Expansion::Expr(Expr::Global(global)) if matches!(global.ty.kind(), Kind::Function(_)) => {
+            Entity::Function(*global)
+        }
+        Expansion::Expr(Expr::Global(global)) => Entity::Variable(*global),
+        Expansion::Expr(expr) if expr.needs_library() => Entity::Macro(name),
+        Expansion::Expr(expr) => {
+            Entity::Constant(expr.value(Arithmetic::new(unit.target))?.into_constant(unit.target))
+        }
+    }))
+}
+
+/// The error for a macro that stands for nothing usable. It shows the definition.
+fn unusable_macro(unit: &Unit, symbol: Symbol, cause: &Error) -> Error {
+    const SHOWN: usize = 160;
+    let (name, definition) = (unit.names.text(symbol), unit.names.meaning(symbol).definition.as_deref());
+    let origin = definition.and_then(|definition| unit.files.origin(definition.position()?));
+    let place = origin.map(|origin| format!("{origin}: ")).unwrap_or_default();
+    let text = definition.map_or("", Macro::text).trim_end();
+    let (text, cause) = (&text[..text.floor_char_boundary(SHOWN)], cause.to_string());
+    let cause = cause.lines().next().unwrap_or_default();
+    error!(Declaration, "{place}cannot use the macro '{name}': {cause}\n    #define {name}{text}")
+}

@@ -1,0 +1,43 @@
+//! The C front end, through `Scope`.
+
+mod declarations;
+
+use callbridge_core::entity::{Constant, Entity};
+use callbridge_core::{Scope, Target};
+
+const LINUX: &str = "x86_64-linux-gnu";
+const WIN32: &str = "i686-windows-msvc";
+
+fn scope(triple: &str, text: &str) -> Scope {
+    let mut scope = Scope::new(triple.parse::<Target>().unwrap());
+    scope.declare(text).unwrap();
+    scope
+}
+
+/// What `name` means, in a few words; or the error.
+fn meaning(scope: &mut Scope, name: &str) -> String {
+    match scope.lookup(name) {
+        Ok(None) => "nothing".into(),
+        Ok(Some(Entity::Type(ty))) => format!("type {}", ty.unaliased()),
+        Ok(Some(Entity::Function(global) | Entity::Variable(global))) => {
+            let label = global.symbol.map(|symbol| format!(" as {symbol}")).unwrap_or_default();
+            global.ty.declaration(&global.name) + &label
+        }
+        Ok(Some(Entity::Constant(Constant::Int(value, ty)))) => format!("({ty}) {value}"),
+        Ok(Some(Entity::Constant(Constant::Float(value, ty)))) => format!("({ty}) {value:?}"),
+        Ok(Some(Entity::Constant(Constant::Bytes(bytes)))) => format!("\"{}\"", bytes.escape_ascii()),
+        Ok(Some(Entity::Constant(Constant::Wide(text)))) => format!("L{text:?}"),
+        Ok(Some(Entity::Macro(name))) => format!("macro {name}"),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn size(scope: &mut Scope, ty: &str) -> u64 {
+    scope.parse_type(ty).unwrap().extent(scope.target()).unwrap().size
+}
+
+#[track_caller]
+fn assert_contains(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
