@@ -1,0 +1,53 @@
+"""Times callbridge beside its peers, and compares the results with the project's targets.
+
+The speed-up column is against the faster of ctypes and dynamic cffi, or LuaJIT's interpreter.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import measure
+import report
+from rows import ROWS
+
+parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
+parser.add_argument("--only", choices=["python", "lua"], help="build and time one language")
+parser.add_argument("--without", action="append", default=[], metavar="NAME", help="leave out a contender")
+parser.add_argument(
+    "--ffi", action="append", default=[], metavar="MODULE", help="also time this FFI for Lua 5.4"
+)
+parser.add_argument(
+    "--chart", type=lambda path: Path(path).resolve(), metavar="FILE", help="write an SVG chart"
+)
+parser.add_argument("rows", nargs="*", metavar="ROW", help="part of a row's name, or: call memory job start")
+options = parser.parse_args()
+os.chdir(os.environ["CALLBRIDGE_BENCH"])
+
+
+def chosen(name, kind):
+    return not options.rows or any(word in name or word == kind for word in options.rows)
+
+
+timings = {}
+for section, specifications in (
+    ("Python", measure.python_contenders()),
+    ("Lua", measure.lua_contenders(options.ffi)),
+):
+    if options.only in (None, section.lower()):
+        contenders = [measure.Contender(*s) for s in specifications if s[0] not in options.without]
+        rows = {row.name: measure.time_row(row, contenders) for row in ROWS if chosen(row.name, row.kind)}
+        timings[section] = {name: times for name, times in rows.items() if "callbridge" in times}
+if options.only != "lua":
+    timings["Start-up"] = {
+        name: measure.time_processes({c: commands[c] for c in commands if c not in options.without})
+        for name, commands in measure.FIRST_CALLS.items()
+        if chosen(name, "start")
+    }
+
+for section, rows in timings.items():
+    if rows:
+        print(report.timings_table(section, rows))
+print(report.targets_table(timings, options.ffi))
+if options.chart:
+    options.chart.write_text(report.chart(timings))

@@ -1,0 +1,104 @@
+"""The benchmark's rows: what is timed, and how each family of contenders spells it at its fastest."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Row:
+    """`code` is both Python and Lua. `spellings` replaces it for a family; None leaves one out."""
+
+    kind: str
+    name: str
+    code: str | None
+    result: float | None = None
+    spellings: dict[str, str | None] = field(default_factory=dict)
+    operations: int = 1
+
+    def spelling(self, family):
+        return self.spellings.get(family, self.code)
+
+
+def row(kind, name, code, result=None, *, glue=None, operations=1, **spellings):
+    """The families are native, ctypes, cffi and glue in Python, and lua, ffi and glue in Lua."""
+    return Row(kind, name, code, result, {"glue": code if glue is True else glue, **spellings}, operations)
+
+
+def list_row(name, items, count):
+    return row(
+        "call",
+        name,
+        f"last_int({items}, {count})",
+        count,
+        ctypes=f"last_int((c_int * {count})(*{items}), {count})",
+        ffi=f"last_int(int_array({count}, {items}), {count})",
+    )
+
+
+ROWS = [
+    row("call", "no arguments", "nothing()", glue=True),
+    row("call", "2 integers", "add(1, 2)", 3, glue=True),
+    row("call", "2 doubles", "multiply(1.5, 2.0)", 3, glue=True),
+    row("call", "8 mixed", "mixed(1, 2.0, 3, 4.0, 5, 6.0, 7, 8.0)", 36, glue=True),
+    row("call", "10 integers", "add_ten(1, 2, 3, 4, 5, 6, 7, 8, 9, 10)", 55, glue=True),
+    row("call", "short string", "first_byte(short)", 97, glue=True),
+    row("call", "1 MB string", "first_byte(megabyte)", 97, glue=True),
+    row(
+        "call",
+        "short str",
+        "first_byte(text.encode())",
+        97,
+        native="first_byte(text)",
+        lua=None,
+        ffi=None,
+    ),
+    row(
+        "call",
+        "numpy array",
+        None,
+        1,
+        native="first_double(array)",
+        ctypes="first_double(double_at(array))",
+        cffi="first_double(from_buffer(double_array, array))",
+    ),
+    list_row("list of 10", "ten", 10),
+    list_row("list of 1,000,000", "million", 1_000_000),
+    row("call", "struct argument", "sum_point(p)", 7),
+    row("call", "struct result", "make_point(1, 2)"),
+    row("call", "struct pointer", "point_x(p)", 3, cffi="point_x(to_p)", ctypes="point_x(to_p)"),
+    row("call", "pointer result", "get_point()"),
+    row("call", "out-parameter", "halve_into(8, box) or box[0]", 4, native="half(8)", lua="half(8)"),
+    row(
+        "call",
+        "variadic",
+        "sum_variadic(3, 1, 1, 1)",
+        3,
+        cffi="sum_variadic(3, one, one, one)",
+        ffi="sum_variadic(3, one, one, one)",
+    ),
+    row("call", "lib.f(...)", "lib.add(1, 2)", 3, glue=True),
+    row("memory", "field get", "p.x", 3),
+    row("memory", "field set", "p.y = 4"),
+    row("memory", "index get", "numbers[2]", 0),
+    row("memory", "index set", "numbers[3] = 5"),
+    row("memory", "new struct", "point()", cffi="new(point_pointer)"),
+    row("memory", "new array", "sixteen_ints()", cffi="new(sixteen_ints)"),
+    row(
+        "memory",
+        "new from text",
+        'new("int[16]")',
+        ctypes="(c_int * 16)()",
+    ),
+    row("callback", "callback", "call_back(increment, 1000)", 1000, operations=1000),
+    row("job", "sort 10,000", "sort_shuffled(compare)", 9999),
+    row("job", "SQLite 100,000", "sqlite_job()", 1.5 * sum(range(100_000))),
+    row("job", "zlib stream", "zlib_job()", 64 * 16384),
+    row(
+        "map",
+        "map",
+        None,
+        native="map(halve, column, out=results)",
+        lua="map(halve, column, { out = results })",
+        glue="map_in_c()",
+        operations=100_000,
+    ),
+]

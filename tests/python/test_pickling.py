@@ -1,0 +1,64 @@
+"""Libraries, functions, types and values travel to other processes."""
+
+import multiprocessing
+import pickle
+
+import pytest
+from support import LIBM, fixture, raises
+
+import callbridge as cb
+
+
+def copied(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+def test_a_library_keeps_its_declarations(lib):
+    lib.declare("#define ANSWER 42")
+    assert copied(lib).negate(copied(lib).ANSWER) == -42
+
+
+def test_a_function_keeps_its_options(lib):
+    assert copied(lib.func("void divide(int, int, out int *, out int *)"))(17, 5) == (3, 2)
+    assert copied(lib.func("str duplicate(str)", free=lib.release))("text") == "text"
+    with raises(OSError):
+        copied(lib.func("int set_errors(int, unsigned, int)", fails_on=-1))(2, 2, -1)
+
+
+def test_types_and_values(lib):
+    assert copied(lib.point) == lib.point
+    assert lib.add_points(copied(lib.point(1, 2)), [10, 20]).y == 22
+    assert list(copied(cb.new("int[]", [1, 2]))) == [1, 2]
+    assert copied(lib.bits(1, 2, 3)).c == 3
+
+
+def test_a_value_that_holds_a_pointer_refuses(lib):
+    for value in lib.shape(), cb.new("int[2]") + 1, lib.get_negate(), cb.callback("int(int)", abs):
+        with raises((TypeError, pickle.PicklingError)):
+            pickle.dumps(value)
+
+
+def test_a_relative_path_survives_a_change_of_folder(monkeypatch, tmp_path):
+    folder, name = fixture("DllDeneme").rsplit("DllDeneme", 1)
+    monkeypatch.chdir(folder)
+    add = cb.load(f"./DllDeneme{name}").func("int Add(int, int)")
+    monkeypatch.chdir(tmp_path)
+    assert copied(add)(1, 2) == 3
+
+
+def test_a_spawned_pool(lib):
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        sums = pool.starmap_async(lib.add_points, [(lib.point(i, 0), lib.point(1, 2)) for i in range(4)]).get(
+            60
+        )
+    assert [(p.x, p.y) for p in sums] == [(1, 2), (2, 2), (3, 2), (4, 2)]
+
+
+@pytest.mark.cluster
+def test_a_dask_cluster(lib):
+    from distributed import Client
+
+    power = cb.load(LIBM).func("double pow(double, double)")
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        assert client.gather(client.map(power, [2, 3], [10, 2])) == [1024, 9]
+        assert client.submit(lib.add_points, lib.point(1, 2), lib.point(3, 4)).result(60).y == 6
