@@ -5,6 +5,7 @@
 // Describing: works for any target, on any machine.
 pub mod abi;
 mod c;
+pub mod emit;
 pub mod entity;
 pub mod error;
 pub mod layout;

@@ -39,7 +39,7 @@ pub enum Placeholder {
 /// # Ok::<(), callbridge_core::Error>(())
 /// ```
 pub struct Scope {
-    pub(crate) unit: Unit,
+    unit: Unit,
     /// The types whose text defined unnamed records, so that the same text defines no more.
     unnamed: FxHashMap<Box<str>, Vec<Type>>,
 }
@@ -208,6 +208,16 @@ impl Scope {
         own.into_iter().map(|(_, name)| name.clone()).collect()
     }
 
+    /// The struct, union or enum that was declared with this tag.
+    pub fn tagged(&self, tag: &str) -> Option<Type> {
+        Some(self.unit.names.meaning(self.unit.names.find(tag)?).tag.as_ref()?.item.clone())
+    }
+
+    /// The `#define` line of the macro `name`.
+    pub fn definition(&self, name: &str) -> Option<String> {
+        definition(&self.unit, self.unit.names.find(name)?)
+    }
+
     /// Adds a place to ask about names that were not declared.
     pub fn add_source(&mut self, source: Box<dyn Source>) {
         self.unit.sources.push(source);
@@ -291,14 +301,19 @@ fn macro_value(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
     }))
 }
 
+fn definition(unit: &Unit, symbol: Symbol) -> Option<String> {
+    let text = unit.names.meaning(symbol).definition.as_ref()?.text();
+    let words: Vec<_> = text.split_whitespace().collect();
+    let gap = if text.starts_with('(') || words.is_empty() { "" } else { " " };
+    Some(format!("#define {}{gap}{}", unit.names.text(symbol), words.join(" ")))
+}
+
 /// The error for a macro that stands for nothing usable. It shows the definition.
 fn unusable_macro(unit: &Unit, symbol: Symbol, cause: &Error) -> Error {
     const SHOWN: usize = 160;
-    let (name, definition) = (unit.names.text(symbol), unit.names.meaning(symbol).definition.as_deref());
-    let origin = definition.and_then(|definition| unit.files.origin(definition.position()?));
-    let place = origin.map(|origin| format!("{origin}: ")).unwrap_or_default();
-    let text = definition.map_or("", Macro::text).trim_end();
-    let (text, cause) = (&text[..text.floor_char_boundary(SHOWN)], cause.to_string());
-    let cause = cause.lines().next().unwrap_or_default();
-    error!(Declaration, "{place}cannot use the macro '{name}': {cause}\n    #define {name}{text}")
+    let at = unit.names.meaning(symbol).definition.as_deref().and_then(Macro::position);
+    let place = at.and_then(|at| unit.files.origin(at)).map(|origin| origin + ": ").unwrap_or_default();
+    let (text, cause) = (definition(unit, symbol).unwrap_or_default(), cause.to_string());
+    let (text, cause) = (&text[..text.floor_char_boundary(SHOWN)], cause.lines().next().unwrap_or_default());
+    error!(Declaration, "{place}cannot use the macro '{}': {cause}\n    {text}", unit.names.text(symbol))
 }

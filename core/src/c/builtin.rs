@@ -136,12 +136,15 @@ fn win32_value_type(target: Target, name: &str) -> Option<Type> {
     }))
 }
 
-/// The character type that a typedef called `name` is, if `ty` has the right size for it.
-pub fn character_type(target: Target, name: &str, ty: &Type) -> Option<Type> {
+/// The type of its own that a typedef called `name` is, if `ty` is right for it.
+pub fn special_type(target: Target, name: &str, ty: &Type) -> Option<Type> {
     let candidates: &[Int] = match name {
         "wchar_t" | "WCHAR" => &[Int::WChar, Int::Char16],
         "char16_t" => &[Int::Char16],
         "char32_t" => &[Int::Char32],
+        "va_list" if target.va_list() == target.pointer() => {
+            return ty.pointee().map(|_| Type::new(Kind::VaList));
+        }
         _ => return None,
     };
     let size = target.int(ty.as_int()?).size;

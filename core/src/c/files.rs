@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::lexer;
+use super::search::STAND_INS;
 use crate::{Error, Result, bail, error};
 
 /// The most bytes in one header or text.
@@ -103,6 +104,11 @@ impl Files {
 
     pub fn get_mut(&mut self, id: FileId) -> &mut File {
         &mut self.files[id.0 as usize]
+    }
+
+    /// Whether some header was missing, and a stand-in was read for it.
+    pub fn any_stands_in(&self) -> bool {
+        self.files.iter().any(|file| file.is_shipped && file.path.starts_with(STAND_INS))
     }
 
     pub fn count(&self) -> usize {

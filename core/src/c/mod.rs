@@ -15,6 +15,7 @@ pub(crate) mod parse;
 pub(crate) mod preprocess;
 pub(crate) mod print;
 mod search;
+mod shipped;
 pub(crate) mod token;
 mod unit;
 pub(crate) mod value;

@@ -4,39 +4,10 @@ use std::fmt;
 
 use crate::types::{Convention, Direction, Float, Int, Kind, Param, Signature, Type};
 
-/// How the types inside a declaration are named.
-pub trait Style {
-    /// The name for `ty`, without `const`. `None` spells out a pointer, array or function.
-    fn name(&mut self, ty: &Type) -> Option<String>;
-
-    /// One parameter, with its name.
-    fn param(&mut self, param: &Param) -> String;
-}
-
-/// As the user wrote it, with typedef names and callbridge's own words.
-struct AsWritten;
-
-impl Style for AsWritten {
-    fn name(&mut self, ty: &Type) -> Option<String> {
-        ty.alias().map(|alias| alias.to_string()).or_else(|| kind_name(ty.kind()))
-    }
-
-    fn param(&mut self, param: &Param) -> String {
-        let direction = match param.direction {
-            Direction::In => "",
-            Direction::Out => "out ",
-            Direction::InOut => "inout ",
-        };
-        let array = param.length.and_then(|length| Some(param.ty.pointee()?.array(Some(length))));
-        let ty = array.as_ref().unwrap_or(&param.ty);
-        format!("{direction}{}", ty.declaration(param.name.as_deref().unwrap_or("")))
-    }
-}
-
 impl Type {
     /// The C that declares `name` with this type, such as `double cos(double x)`.
     pub fn declaration(&self, name: &str) -> String {
-        declaration(self, name, &mut AsWritten)
+        declaration(self, name)
     }
 }
 
@@ -47,12 +18,12 @@ impl fmt::Display for Type {
 }
 
 /// Declares `name`, which may be empty, by wrapping it from the inside out.
-pub fn declaration(mut ty: &Type, name: &str, style: &mut dyn Style) -> String {
+fn declaration(mut ty: &Type, name: &str) -> String {
     let mut declarator = name.to_owned();
     let mut after_pointer = false;
     let base = loop {
-        if let Some(base) = style.name(ty) {
-            break base;
+        if let Some(base) = ty.alias() {
+            break base.to_string();
         }
         let enclosed = |inner: String| if after_pointer { format!("({inner})") } else { inner };
         let (wrapped, inner) = match ty.kind() {
@@ -62,7 +33,7 @@ pub fn declaration(mut ty: &Type, name: &str, style: &mut dyn Style) -> String {
             Kind::Array(element, None) => (format!("{}[]", enclosed(declarator)), element),
             Kind::Function(signature) => {
                 let callee = enclosed(join(convention_name(signature.convention), &declarator));
-                (format!("{callee}({})", params(signature, style)), &signature.result)
+                (format!("{callee}({})", params(signature)), &signature.result)
             }
             other => break kind_name(other).unwrap_or_default(),
         };
@@ -87,12 +58,23 @@ fn join(first: &str, second: &str) -> String {
     format!("{first}{gap}{second}")
 }
 
-fn params(signature: &Signature, style: &mut dyn Style) -> String {
-    let mut params: Vec<String> = signature.params.iter().map(|param| style.param(param)).collect();
+fn params(signature: &Signature) -> String {
+    let mut params: Vec<String> = signature.params.iter().map(param).collect();
     if signature.variadic {
         params.push("...".into());
     }
     if params.is_empty() { "void".into() } else { params.join(", ") }
+}
+
+fn param(param: &Param) -> String {
+    let direction = match param.direction {
+        Direction::In => "",
+        Direction::Out => "out ",
+        Direction::InOut => "inout ",
+    };
+    let array = param.length.and_then(|length| Some(param.ty.pointee()?.array(Some(length))));
+    let ty = array.as_ref().unwrap_or(&param.ty);
+    format!("{direction}{}", ty.declaration(param.name.as_deref().unwrap_or("")))
 }
 
 /// The keyword for a convention; none for the default.
@@ -110,7 +92,7 @@ pub fn convention_name(convention: Convention) -> &'static str {
 }
 
 /// C's own name for a type that needs no declarator.
-pub fn kind_name(kind: &Kind) -> Option<String> {
+fn kind_name(kind: &Kind) -> Option<String> {
     Some(match kind {
         Kind::Void => "void".into(),
         Kind::Bool => "bool".into(),

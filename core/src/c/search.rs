@@ -5,18 +5,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::files::{File, MAX_SIZE};
+use super::shipped;
 use crate::target::{Arch, Os, Target, Toolchain};
 use crate::{Error, Result, bail, error};
 
-macro_rules! shipped {
-    ($($name:literal)+) => { &[$(($name, include_str!(concat!("include/", $name)))),+] };
-}
-
-/// The headers that come with a compiler rather than with the C library.
-const COMPILER_HEADERS: &[(&str, &str)] = shipped!("stddef.h");
-
-/// What stands in for the C library and the Windows SDK on a machine that lacks them.
-const STAND_INS: &[(&str, &str)] = shipped!("stddef.h");
+/// The folder that messages give for a stand-in.
+pub const STAND_INS: &str = "<stand-in>";
 
 /// One stop on the search path.
 enum Place {
@@ -95,8 +89,10 @@ impl SearchPath {
         nearby.or_else(|| {
             self.places().iter().zip(1..).skip(first).find_map(|(place, next)| match place {
                 Place::Folder(folder) => on_disk(folder, next),
-                Place::CompilerHeaders => shipped("<built-in>", compiler_header(name), next),
-                Place::StandIns => shipped("<stand-in>", stand_in(name), next),
+                Place::CompilerHeaders => {
+                    shipped("<built-in>", shipped::compiler_header(name.to_str()?), next)
+                }
+                Place::StandIns => shipped(STAND_INS, shipped::stand_in(name.to_str()?), next),
             })
         })
     }
@@ -120,6 +116,12 @@ impl SearchPath {
 }
 
 impl Found {
+    /// Whether a compiler would have found it too: `<windows.h>` has a stand-in on every target.
+    pub fn is_real(&self, target: Target) -> bool {
+        let stands_in_for = self.path.strip_prefix(STAND_INS).ok().and_then(Path::to_str);
+        stands_in_for.is_none_or(|name| shipped::is_native(name, target))
+    }
+
     pub fn read(&self) -> Result<File> {
         if let Some(text) = self.shipped {
             let mut file = File::new(self.path.clone(), text.to_owned())?;
@@ -148,21 +150,10 @@ fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn among(headers: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
-    headers.iter().find(|header| header.0 == name).map(|header| header.1)
-}
-
-fn compiler_header(name: &Path) -> Option<&'static str> {
-    among(COMPILER_HEADERS, name.to_str()?)
-}
-
-fn stand_in(name: &Path) -> Option<&'static str> {
-    among(STAND_INS, name.to_str()?)
-}
-
 /// Whether `name` is a header of C, POSIX or Windows, rather than of some library.
 pub fn is_standard(name: &Path) -> bool {
-    compiler_header(name).or_else(|| stand_in(name)).is_some() || name.starts_with("sys")
+    let is_shipped = |name| shipped::compiler_header(name).or_else(|| shipped::stand_in(name)).is_some();
+    name.starts_with("sys") || is_shipped(&name.to_string_lossy().to_lowercase())
 }
 
 /// Where the target's own headers are installed, natively or for cross-compiling.

@@ -1,6 +1,13 @@
 //! The C front end, through `Scope`.
 
 mod declarations;
+mod emit;
+mod files;
+mod fuzz;
+mod limits;
+mod macros;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod oracle;
 
 use callbridge_core::entity::{Constant, Entity};
 use callbridge_core::{Scope, Target};
@@ -13,6 +20,27 @@ fn scope(triple: &str, text: &str) -> Scope {
     scope.declare(text).unwrap();
     scope
 }
+
+/// A folder that holds `files`, given as names and contents.
+fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, contents) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+    folder
+}
+
+/// A scope that has read `contents` from a file called `test.h`.
+fn header(triple: &str, contents: impl AsRef<[u8]>) -> Scope {
+    let mut scope = scope(triple, "");
+    scope.include(&folder(&[("test.h", contents)]).path().join("test.h")).unwrap();
+    scope
+}
+
+/// A header as vendors write them, with a little of everything.
+const VENDOR: &str = include_str!("vendor.h");
 
 /// What `name` means, in a few words; or the error.
 fn meaning(scope: &mut Scope, name: &str) -> String {

@@ -218,7 +218,7 @@ impl Parser<'_> {
         if attributes.transparent_union {
             self.note_transparent(&ty);
         }
-        let ty = builtin::character_type(target, self.spelling(name), &ty).unwrap_or(ty);
+        let ty = builtin::special_type(target, self.spelling(name), &ty).unwrap_or(ty);
         // `aligned` can lower a typedef's alignment; `__declspec(align)` can only raise it.
         let natural = || ty.extent(target).map_or(1, |extent| extent.align);
         let ty = match attributes.align.max(attributes.declspec_align.map(|align| align.max(natural()))) {

@@ -37,8 +37,12 @@ impl Parser<'_> {
     pub fn type_or_expression(&mut self) -> Result<Expansion> {
         let parsed = match self.starts_type(0) {
             true => Expansion::Type(self.type_name()?),
-            false => Expansion::Expr(self.expression()?),
+            false => Expansion::Expr(self.conditional()?),
         };
+        if self.peek() == Tok::Comma {
+            let comma = self.bump();
+            return Err(self.error(comma, "it is a list, not one value"));
+        }
         self.eat(Tok::Semicolon);
         Ok(parsed)
     }

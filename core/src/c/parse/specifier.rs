@@ -204,7 +204,13 @@ impl Parser<'_> {
             return self.error(token, format_args!("'{name}' is not a type"));
         }
         if token.at.in_header() {
-            let fix = "include the header that declares it first, or give it a meaning in defines";
+            let fix = match self.input.unit.files.any_stands_in() {
+                true => {
+                    "system headers are missing and their stand-ins lack it, so declare it first, \
+                         or pass their folder in include_dirs"
+                }
+                false => "include the header that declares it first, or give it a meaning in defines",
+            };
             return self.error(token, format_args!("unknown type '{name}': {fix}"));
         }
         let typedefs = names.iter().filter_map(|(name, meaning)| {

@@ -163,7 +163,8 @@ impl Preprocessor<'_> {
             Computed::HasBuiltin => parse::is_known_builtin(word),
             _ => {
                 let name = self.header_name(operand, at)?;
-                self.find_header(&name, operator == Computed::HasIncludeNext).is_ok()
+                self.find_header(&name, operator == Computed::HasIncludeNext)
+                    .is_ok_and(|found| found.is_real(self.unit.target))
             }
         })
     }

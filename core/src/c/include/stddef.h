@@ -1,1 +1,0 @@
-#define NULL ((void *)0)

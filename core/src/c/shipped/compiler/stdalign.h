@@ -1,0 +1,2 @@
+#define __alignas_is_defined 1
+#define __alignof_is_defined 1

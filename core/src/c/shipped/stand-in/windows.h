@@ -1,0 +1,117 @@
+/* Stands in for the Windows SDK. Its scalar types and handles, such as DWORD, are built in. */
+#pragma once
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <tchar.h>
+
+#define _WINDOWS_
+#define _INC_WINDOWS
+#define _WINDEF_
+#define _WINNT_
+#define GUID_DEFINED
+
+#define WINAPI_FAMILY_PARTITION(partitions) (partitions)
+#define WINAPI_PARTITION_DESKTOP 1
+#define WINAPI_PARTITION_APP 1
+
+#define WINAPI __stdcall
+#define WINAPIV __cdecl
+#define APIENTRY __stdcall
+#define CALLBACK __stdcall
+#define NTAPI __stdcall
+#define PASCAL __stdcall
+#define pascal __stdcall
+#define STDAPICALLTYPE __stdcall
+#define STDMETHODCALLTYPE __stdcall
+#define STDAPI extern HRESULT __stdcall
+#define STDAPI_(type) extern type __stdcall
+#define EXTERN_C extern
+#define FORCEINLINE static inline
+#define DECLSPEC_ALIGN(bytes) __attribute__((aligned(bytes)))
+#define DECLARE_HANDLE(name) typedef struct name##__ *name
+#define DEFINE_GUID(name, ...) extern const GUID name
+#define CONST const
+#define far
+#define near
+
+#ifndef TRUE
+#define FALSE 0
+#define TRUE 1
+#endif
+#define MAX_PATH 260
+#define ANYSIZE_ARRAY 1
+#define INFINITE 0xFFFFFFFF
+#define INVALID_HANDLE_VALUE ((HANDLE)(LONG_PTR)-1)
+#define WM_USER 0x0400
+#define WM_APP 0x8000
+#define ERROR_SUCCESS ((LONG)0)
+#define S_OK ((HRESULT)0)
+#define S_FALSE ((HRESULT)1)
+#define E_NOTIMPL ((HRESULT)0x80004001)
+#define E_POINTER ((HRESULT)0x80004003)
+#define E_FAIL ((HRESULT)0x80004005)
+#define E_OUTOFMEMORY ((HRESULT)0x8007000E)
+#define E_INVALIDARG ((HRESULT)0x80070057)
+
+#define SUCCEEDED(result) ((HRESULT)(result) >= 0)
+#define FAILED(result) ((HRESULT)(result) < 0)
+#define MAKE_HRESULT(severity, facility, code) \
+    ((HRESULT)((ULONG)(severity) << 31 | (ULONG)(facility) << 16 | (ULONG)(code)))
+#define MAKEWORD(low, high) ((WORD)((BYTE)(low) | (BYTE)(high) << 8))
+#define MAKELONG(low, high) ((LONG)((WORD)(low) | (DWORD)(WORD)(high) << 16))
+#define LOWORD(value) ((WORD)(DWORD_PTR)(value))
+#define HIWORD(value) ((WORD)((DWORD_PTR)(value) >> 16))
+#define LOBYTE(value) ((BYTE)(DWORD_PTR)(value))
+#define HIBYTE(value) ((BYTE)((DWORD_PTR)(value) >> 8))
+#define RGB(red, green, blue) ((COLORREF)((BYTE)(red) | (BYTE)(green) << 8 | (BYTE)(blue) << 16))
+#define TEXT(text) __T(text)
+
+typedef unsigned char byte;
+typedef TCHAR *LPTSTR, *PTSTR;
+typedef const TCHAR *LPCTSTR, *PCTSTR;
+
+typedef struct _GUID {
+    DWORD Data1;
+    WORD Data2, Data3;
+    BYTE Data4[8];
+} GUID, IID, CLSID, *LPGUID;
+typedef const GUID *LPCGUID, *REFGUID, *REFIID, *REFCLSID;
+
+typedef struct tagPOINT { LONG x, y; } POINT, *PPOINT, *LPPOINT;
+typedef struct tagSIZE { LONG cx, cy; } SIZE, *PSIZE, *LPSIZE;
+typedef struct tagRECT { LONG left, top, right, bottom; } RECT, *PRECT, *LPRECT;
+typedef const RECT *LPCRECT;
+
+typedef struct _FILETIME { DWORD dwLowDateTime, dwHighDateTime; } FILETIME, *PFILETIME, *LPFILETIME;
+
+typedef struct _SYSTEMTIME {
+    WORD wYear, wMonth, wDayOfWeek, wDay, wHour, wMinute, wSecond, wMilliseconds;
+} SYSTEMTIME, *PSYSTEMTIME, *LPSYSTEMTIME;
+
+typedef union _LARGE_INTEGER {
+    struct { DWORD LowPart; LONG HighPart; };
+    struct { DWORD LowPart; LONG HighPart; } u;
+    LONGLONG QuadPart;
+} LARGE_INTEGER, *PLARGE_INTEGER;
+
+typedef union _ULARGE_INTEGER {
+    struct { DWORD LowPart, HighPart; };
+    struct { DWORD LowPart, HighPart; } u;
+    ULONGLONG QuadPart;
+} ULARGE_INTEGER, *PULARGE_INTEGER;
+
+typedef struct _SECURITY_ATTRIBUTES {
+    DWORD nLength;
+    LPVOID lpSecurityDescriptor;
+    BOOL bInheritHandle;
+} SECURITY_ATTRIBUTES, *PSECURITY_ATTRIBUTES, *LPSECURITY_ATTRIBUTES;
+
+typedef struct _OVERLAPPED {
+    ULONG_PTR Internal, InternalHigh;
+    union {
+        struct { DWORD Offset, OffsetHigh; };
+        PVOID Pointer;
+    };
+    HANDLE hEvent;
+} OVERLAPPED, *LPOVERLAPPED;

@@ -1,0 +1,87 @@
+//! Mutated C must give a result or an error, and an error must change nothing.
+//!
+//! `CALLBRIDGE_FUZZ=first..last` chooses other seeds, for a longer run.
+
+use callbridge_core::emit;
+use fastrand::Rng;
+
+use super::*;
+
+/// The other tests' sources are full of C, good and bad.
+const SAMPLES: [&str; 4] =
+    [VENDOR, include_str!("declarations.rs"), include_str!("macros.rs"), include_str!("files.rs")];
+
+const WORDS: &str = "( ) [ ] { } , ; : :: * & ... # ## \n \\\n \" ' /* // ? - ~ / % << >> -> . = $ $1 0 1 -1 64 \
+    0x7fffffffffffffff 0xffffffffffffffff 1e999 0x1p-9999 '\\x' L\"\\U00110000\" ğ \u{a0} \u{fffd} struct union enum \
+    typedef const static extern void char int long unsigned double _Complex __int128 _Bool _Atomic typeof sizeof \
+    _Alignas __builtin_offsetof __builtin_bswap16 __attribute__((packed)) __attribute__((aligned(16))) \
+    __attribute__((vector_size(16))) __attribute__((mode(TI))) __attribute__((transparent_union)) \
+    __declspec(align(8)) __stdcall stdcall out str asm(\"x\") [[ ]] _Pragma( __has_include( defined __VA_ARGS__ \
+    __VA_OPT__( __LINE__ __FILE__ A B f \n#define \n#undef \n#if \n#elif \n#else\n \n#endif\n \n#pragma pack( va_list";
+
+fn corpus() -> Vec<String> {
+    let literals = SAMPLES[1..].iter().flat_map(|source| {
+        let source = source.replace("\\\"", "\0").replace("\\n", "\n").replace("\\\n", "");
+        source.split('"').skip(1).step_by(2).map(|text| text.replace('\0', "\"")).collect::<Vec<_>>()
+    });
+    let without_includes = VENDOR.replace("#include", "//").replace("RECT", "int");
+    let paragraphs = without_includes.split("\n\n").map(String::from);
+    literals.filter(|text| text.len() > 8).chain(paragraphs).chain([without_includes.clone()]).collect()
+}
+
+fn mutate(rng: &mut Rng, corpus: &[String]) -> String {
+    let pieces = |text: &str| {
+        text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').map(String::from).collect::<Vec<_>>()
+    };
+    let sample = |rng: &mut Rng| match rng.choice(corpus).unwrap() {
+        text if rng.u8(..4) == 0 => {
+            pieces(&format!("\n#define {} {text}\n", rng.choice(["A", "B", "f(A, ...)"]).unwrap()))
+        }
+        text => pieces(text),
+    };
+    let words: Vec<_> = WORDS.split(' ').collect();
+    let mut text = sample(rng);
+    for _ in 0..rng.usize(..6) {
+        let start = rng.usize(..=text.len());
+        let end = (start + rng.usize(..4)).min(text.len());
+        let replacement = match rng.u8(..6) {
+            0 => vec![],
+            1 => sample(rng),
+            2 => vec![text[start..end].concat().repeat(rng.usize(2..300))],
+            _ => vec![format!("{} ", rng.choice(&words).unwrap())],
+        };
+        text.splice(start..if rng.bool() { start } else { end }, replacement);
+    }
+    text.concat()
+}
+
+fn exercise(seed: u64, corpus: &[String], folder: &std::path::Path) {
+    let mut rng = Rng::with_seed(seed);
+    let mut scope = scope(rng.choice([LINUX, WIN32, "i686-linux-gnu", "aarch64-apple-darwin"]).unwrap(), "");
+    for round in 0..4 {
+        let (text, before) = (mutate(&mut rng, corpus), scope.names());
+        let outcome = match rng.u8(..8) {
+            0 => scope.parse_type(&text).map(|ty| drop((ty.to_string(), ty.extent(scope.target())))),
+            1 => scope.parse_function(&text).map(drop),
+            2 => scope.define("A", &text),
+            3 | 4 => {
+                let path = folder.join(format!("{round}.h"));
+                std::fs::write(&path, &text).unwrap();
+                scope.include(&path)
+            }
+            _ => scope.declare(&text),
+        };
+        assert!(outcome.is_ok() || scope.names() == before, "{text}");
+    }
+    assert!(emit::json(&mut scope).is_object() && !emit::c(&mut scope).is_empty());
+}
+
+#[test]
+fn mutated_text_never_panics() {
+    let seeds = std::env::var("CALLBRIDGE_FUZZ").unwrap_or("0..3000".into());
+    let (first, last) = seeds.split_once("..").unwrap();
+    let (corpus, folder) = (corpus(), tempfile::tempdir().unwrap());
+    let panics = |&seed: &u64| std::panic::catch_unwind(|| exercise(seed, &corpus, folder.path())).is_err();
+    let failed: Vec<u64> = (first.parse().unwrap()..last.parse().unwrap()).filter(panics).take(5).collect();
+    assert!(failed.is_empty(), "seeds {failed:?}");
+}

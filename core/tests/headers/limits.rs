@@ -1,0 +1,96 @@
+//! Past a limit there is a quick error; below it, the stack of a Windows thread is enough.
+
+use super::*;
+
+/// Reads `text` on a stack of 1 MB.
+fn declare(text: String) -> Result<(), String> {
+    let work = move || scope(LINUX, "int f(int);").declare(&text).map_err(|error| error.to_string());
+    std::thread::Builder::new().stack_size(1 << 20).spawn(work).unwrap().join().unwrap()
+}
+
+#[test]
+fn nesting_is_limited() {
+    for (start, open, middle, close, end, allowed) in [
+        ("enum { A = ", "(", "1", ")", "};", 250),
+        ("enum { A = ", "-", " 1", "", "};", 0),
+        ("enum { A = ", "~", "1", "", "};", 250),
+        ("enum { A = ", "(int)", "1", "", "};", 240),
+        ("enum { A = ", "1 + (", "1", ")", "};", 120),
+        ("enum { A = ", "0 ? 1 : ", "1", "", "};", 250),
+        ("enum { A = ", "sizeof ", "1", "", "};", 60),
+        ("enum { A = ", "sizeof(char[", "1", "])", "};", 20),
+        ("enum { A = ", "__builtin_expect(", "1", ", 0)", "};", 60),
+        ("enum { A = ", "__extension__ ", "1", "", "};", 60),
+        ("enum { A = sizeof ", "f(", "1", ")", "};", 60),
+        ("enum { A = sizeof(f(1)", " + f(1)", "", "", ")};", 120),
+        ("#if ", "(", "1", ")", "\n#endif", 250),
+        ("int ", "(", "x", ")", ";", 63),
+        ("int ", "*", "x", "", ";", 200),
+        ("int x", "[1]", "", "", ";", 200),
+        ("int g(", "int (*)(", "int", ")", ");", 60),
+        ("", "struct { ", "int x;", "} m;", "", 63),
+        ("", "typeof(", "int", ")", " x;", 63),
+        ("", "_Atomic(", "int", ")", " x;", 63),
+        ("", "enum e : ", "int", "", ";", 1),
+        ("int ", "__attribute__((aligned(sizeof(int ", "", "))))", " x;", 20),
+        ("#define I(x) x\nint ", "I(", "x", ")", ";", 200),
+        ("#define V(...) ", "__VA_OPT__(", "x", ")", "\nint V(1);", 199),
+        ("#define H ", "__has_include(", "x", ")", "\n#if H\n#endif", 0),
+    ] {
+        let nested = |depth| format!("{start}{}{middle}{}{end}", open.repeat(depth), close.repeat(depth));
+        if allowed > 0 {
+            assert_eq!(declare(nested(allowed)), Ok(()), "{open}");
+        }
+        let error = declare(nested(20_000)).unwrap_err();
+        assert!(allowed == 0 || error.contains("more than") || error.contains("limit"), "{error}");
+    }
+}
+
+#[test]
+fn the_deepest_macro_fits_inside_the_deepest_expression() {
+    let nested =
+        |open: &str, inside: &str, depth| format!("{}{inside}{}", open.repeat(depth), ")".repeat(depth));
+    let condition = format!("\n#if {}\n1\n#endif\n", nested("(", &nested("I(", "1", 199), 255));
+    assert_eq!(declare(format!("#define I(x) x\nenum {{ A = {} }};", nested("(", &condition, 250))), Ok(()));
+}
+
+#[test]
+fn expansion_is_limited() {
+    let doubling = |first: &str, each: fn(usize) -> String, last: &str| {
+        format!("{first}\n{}\n{last}", (1..64).map(each).collect::<Vec<_>>().join("\n"))
+    };
+    for text in [
+        doubling("#define M0", |n| format!("#define M{n} M{0} M{0}", n - 1), "M63"),
+        doubling("#define M0(x) x", |n| format!("#define M{n}(x) M{}(x x)", n - 1), "M63(;)"),
+        doubling("#define M0(x) x", |n| format!("#define M{n}(x) M{}(x ## x)", n - 1), "M63(a)"),
+        doubling("#define M0(x) x", |n| format!("#define M{n}(x) M{}(#x)", n - 1), "M63(a)"),
+    ] {
+        assert_contains(declare(text).unwrap_err(), "past the limit");
+    }
+}
+
+#[test]
+fn includes_are_limited() {
+    let mut files =
+        vec![("self.h".to_owned(), "#include \"self.h\"".to_owned()), ("0.h".into(), String::new())];
+    files.extend((1..40).map(|n| (format!("{n}.h"), format!("#include \"{}.h\"\n", n - 1).repeat(2))));
+    let folder = folder(&files.iter().map(|(name, text)| (name.as_str(), text)).collect::<Vec<_>>());
+    let error = |name| scope(LINUX, "").include(&folder.path().join(name)).unwrap_err();
+    assert_contains(error("self.h"), "nested more than 200 deep");
+    assert_contains(error("39.h"), "past the limit");
+}
+
+#[test]
+fn length_alone_is_no_fault() {
+    let chain: String = (1..20_000).map(|n| format!("#define M{n} M{}\n", n - 1)).collect();
+    let records: String = (1..20_000).map(|n| format!("struct s{n} {{ struct s{} *p; }};", n - 1)).collect();
+    let conditionals = "#if 1\n".repeat(20_000) + &"#endif\n".repeat(20_000);
+    for text in [
+        format!("{chain}int M19999;"),
+        records,
+        conditionals,
+        format!("enum {{ A = 0{} }};", " + 1".repeat(20_000)),
+    ] {
+        assert_eq!(declare(text), Ok(()));
+    }
+}
