@@ -4,6 +4,7 @@
 
 // Describing: works for any target, on any machine.
 pub mod abi;
+pub mod binary;
 mod c;
 pub mod emit;
 pub mod entity;
@@ -15,7 +16,6 @@ pub mod target;
 pub mod types;
 
 // Running: this process only.
-#[allow(dead_code)]
 mod dl;
 pub mod loader;
 pub mod sys;

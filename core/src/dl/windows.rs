@@ -19,6 +19,12 @@ use windows_sys::Win32::System::Memory::{
 
 use super::{Content, Folders, Handle, Mode, Refusal};
 
+unsafe extern "C" {
+    /// The address of `errno` in the C runtime that callbridge itself uses.
+    #[link_name = "_errno"]
+    pub fn errno_location() -> *mut std::ffi::c_int;
+}
+
 /// The longest path that Windows has, in UTF-16 units.
 const LONGEST_PATH: usize = 32_768;
 

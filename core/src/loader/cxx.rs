@@ -1,0 +1,252 @@
+//! Choosing a C++ function by its plain name and its parameters' types.
+//!
+//! Each overload is demangled, and its parameters are read back far enough to compare with C types:
+//! a base type under some pointers. A reference counts as a pointer.
+
+use super::Module;
+use crate::binary::{Printable, demangle};
+use crate::target::Arch;
+use crate::types::{Convention, Float, Int, Kind, Signature, Type};
+use crate::{Result, Target, bail};
+
+/// How well a C type stands for a C++ one. A worse fit compares greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Exact,
+    /// Only `const` differs.
+    Qualifiers,
+    /// Another name for the same bits, as `long` is for `long long`, or `void *` for any pointer.
+    Representation,
+    /// The C type has a name that the C++ one lacks, so only the user knows that they agree.
+    Trusted,
+}
+
+/// The words that both demanglers use for each integer type.
+const INTEGERS: &[(&str, Int)] = &[
+    ("char", Int::Char),
+    ("signed char", Int::SChar),
+    ("unsigned char", Int::UChar),
+    ("char8_t", Int::UChar),
+    ("short", Int::Short),
+    ("unsigned short", Int::UShort),
+    ("int", Int::Int),
+    ("unsigned int", Int::UInt),
+    ("long", Int::Long),
+    ("unsigned long", Int::ULong),
+    ("long long", Int::LongLong),
+    ("__int64", Int::LongLong),
+    ("unsigned long long", Int::ULongLong),
+    ("unsigned __int64", Int::ULongLong),
+    ("__int128", Int::Int128),
+    ("unsigned __int128", Int::UInt128),
+    ("wchar_t", Int::WChar),
+    ("char16_t", Int::Char16),
+    ("char32_t", Int::Char32),
+];
+
+const CONVENTIONS: [(&str, Convention); 4] = [
+    ("__cdecl", Convention::C),
+    ("__stdcall", Convention::Stdcall),
+    ("__fastcall", Convention::Fastcall),
+    ("__thiscall", Convention::Thiscall),
+];
+
+/// Splits at each `separator` that is outside all brackets.
+fn split_outside(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut depth = 0_i32;
+    text.split(move |c| {
+        let outside = depth == 0;
+        depth += i32::from("(<[".contains(c)) - i32::from(")>]".contains(c));
+        outside && c == separator
+    })
+}
+
+/// A C++ type, as far as C can follow it.
+struct Spelled {
+    /// The built-in type at the bottom, or `None` for a class or an enumeration.
+    base: Option<Kind>,
+    /// The last part of the base's name.
+    name: String,
+    base_is_const: bool,
+    pointers: usize,
+    /// A pointer to a function or an array, whose inner types are not compared.
+    is_opaque: bool,
+}
+
+impl Spelled {
+    fn parse(text: &str) -> Self {
+        let plain: String = split_outside(text, '<').next().unwrap_or(text).into();
+        let after = text.rsplit_once('>').map_or("", |(_, after)| after);
+        let plain = plain + after;
+        let base_end = plain.find(['*', '&', '(']).unwrap_or(plain.len());
+        let noise = ["const", "volatile", "struct", "class", "union", "enum"];
+        let words: Vec<_> = plain[..base_end].split_whitespace().collect();
+        let name = words.iter().filter(|word| !noise.contains(word)).copied().collect::<Vec<_>>().join(" ");
+        let base = match name.as_str() {
+            "void" => Some(Kind::Void),
+            "bool" => Some(Kind::Bool),
+            "float" => Some(Kind::Float(Float::Float)),
+            "double" => Some(Kind::Float(Float::Double)),
+            "long double" => Some(Kind::Float(Float::LongDouble)),
+            name => INTEGERS.iter().find(|(words, _)| *words == name).map(|&(_, int)| Kind::Int(int)),
+        };
+        Self {
+            base,
+            name: name.rsplit("::").next().unwrap_or(&name).into(),
+            base_is_const: words.contains(&"const"),
+            pointers: plain.replace("&&", "&").matches(['*', '&']).count(),
+            is_opaque: plain.contains('('),
+        }
+    }
+
+    fn fit(&self, ty: &Type, target: Target) -> Option<Fit> {
+        let levels = || std::iter::successors(Some(ty), |ty| ty.pointee());
+        let (pointers, base) = levels().enumerate().last()?;
+        if self.is_opaque || matches!(base.kind(), Kind::Function(_) | Kind::Array(..)) {
+            let both_or_void =
+                self.is_opaque && matches!(base.kind(), Kind::Function(_) | Kind::Array(..) | Kind::Void);
+            return (both_or_void && pointers > 0).then_some(Fit::Representation);
+        }
+        let same =
+            if pointers == 0 || base.is_const() == self.base_is_const { Fit::Exact } else { Fit::Qualifiers };
+        let is_named =
+            |tag: Option<&str>| [tag, base.alias().map(|alias| &**alias)].contains(&Some(&self.name));
+        let fit = match (&self.base, base.kind()) {
+            _ if pointers != self.pointers => None,
+            (Some(kind), other) if kind == other => Some(same),
+            (Some(Kind::Int(int)), _) => base.as_int().and_then(|other| {
+                let is_alike = target.int(*int) == target.int(other)
+                    && target.is_signed(*int) == target.is_signed(other);
+                is_alike.then_some(Fit::Representation)
+            }),
+            (None, Kind::Record(record)) => {
+                Some(if is_named(record.tag.as_deref()) { same } else { Fit::Trusted })
+            }
+            (None, Kind::Enum(list)) => Some(if is_named(list.tag.as_deref()) { same } else { Fit::Trusted }),
+            (None, Kind::Int(_)) if pointers == 0 => Some(Fit::Trusted),
+            _ => None,
+        };
+        let is_void_pointer = *base.kind() == Kind::Void && (1..=self.pointers).contains(&pointers);
+        fit.or(is_void_pointer.then_some(Fit::Representation))
+    }
+}
+
+/// One exported function of the wanted name.
+struct Overload<'a> {
+    symbol: &'a str,
+    declaration: String,
+}
+
+impl Overload<'_> {
+    /// The text before the parameters, the parameters, and the qualifiers after them.
+    fn parts(&self) -> Option<(&str, &str, &str)> {
+        let (rest, qualifiers) = self.declaration.rsplit_once(')')?;
+        let mut depth = 1;
+        let open = rest.rfind(|c| {
+            depth += i32::from(c == ')') - i32::from(c == '(');
+            depth == 0
+        })?;
+        Some((&rest[..open], &rest[open + 1..], qualifiers))
+    }
+
+    /// How well `signature` fits, worst parameter first.
+    fn fit(&self, signature: &Signature, scope: &Scope, target: Target) -> Option<Vec<Fit>> {
+        let (head, list, qualifiers) = self.parts()?;
+        let mut params: Vec<_> =
+            split_outside(list, ',').map(str::trim).filter(|p| !["", "void"].contains(p)).collect();
+        let variadic = params.pop_if(|last| *last == "...").is_some();
+        let mut types = signature.params.iter().map(|param| &param.ty);
+        let mut fits = Vec::new();
+
+        // Microsoft's names say whether there is a `this`. Itanium's do not, except for a const one.
+        let is_microsoft = self.symbol.starts_with('?');
+        let has_this = match is_microsoft {
+            true => {
+                ["public:", "protected:", "private:"].iter().any(|s| head.starts_with(s))
+                    && !head.contains(" static ")
+            }
+            false => qualifiers.contains("const") || scope.name.is_some() && types.len() == params.len() + 1,
+        };
+        if has_this {
+            let this = Spelled::parse(&format!("{} *", scope.name?)).fit(types.next()?, target)?;
+            let is_certain =
+                is_microsoft || scope.is_class || qualifiers.contains("const") || this <= Fit::Qualifiers;
+            fits.push(is_certain.then_some(Fit::Exact)?);
+        }
+        if types.len() != params.len() || variadic != signature.variadic {
+            return None;
+        }
+        for (param, ty) in params.iter().zip(types) {
+            fits.push(Spelled::parse(param).fit(ty, target)?);
+        }
+        if let Some((word, convention)) =
+            CONVENTIONS.iter().find(|(word, _)| is_microsoft && head.contains(word))
+        {
+            let result = head.split(word).next()?.rsplit(": ").next()?;
+            let result = result.trim_start_matches("static ").trim_start_matches("virtual ").trim();
+            let ignores_result = result.is_empty() || *signature.result.kind() == Kind::Void;
+            let result_fits =
+                ignores_result || Spelled::parse(result).fit(&signature.result, target).is_some();
+            (result_fits && (target.arch != Arch::X86 || *convention == signature.convention))
+                .then_some(())?;
+        }
+        fits.sort_by(|a, b| b.cmp(a));
+        Some(fits)
+    }
+}
+
+/// What a name is qualified by.
+struct Scope<'a> {
+    name: Option<&'a str>,
+    /// Whether it is known to be a class, and no namespace.
+    is_class: bool,
+}
+
+/// The symbol of the one overload of `name` that `signature` fits best; `None` if there is no such name.
+pub fn choose<'a>(name: &str, signature: &Signature, module: &'a Module) -> Result<Option<&'a str>> {
+    let symbols = |name: &str| -> Vec<&'a String> {
+        module.names().iter().filter(|symbol| demangle::is_mangling_of(symbol, name)).collect()
+    };
+    let overload =
+        |symbol: &'a String| Some(Overload { symbol, declaration: demangle::declaration(symbol)? });
+    let mut overloads: Vec<_> = symbols(name).into_iter().filter_map(overload).collect();
+    // A constructor or destructor has several symbols. That for a whole object is the one to call.
+    overloads.sort_by_key(|overload| {
+        (overload.declaration.clone(), !["C1E", "D1E"].iter().any(|s| overload.symbol.contains(s)))
+    });
+    overloads.dedup_by(|a, b| a.declaration == b.declaration);
+    if let [variable] = &overloads[..]
+        && variable.parts().is_none()
+    {
+        return Ok(Some(variable.symbol));
+    }
+
+    let path = name.rsplit_once("::").map(|(path, _)| path);
+    let last = path.and_then(|path| path.rsplit("::").next());
+    let has_own = |(path, last): (&str, &str)| {
+        ["", "~"].iter().any(|sign| !symbols(&format!("{path}::{sign}{last}")).is_empty())
+    };
+    let scope = Scope { name: last, is_class: path.zip(last).is_some_and(has_own) };
+    let fits: Vec<_> =
+        overloads.iter().map(|overload| overload.fit(signature, &scope, module.target())).collect();
+    let best = fits.iter().flatten().min();
+    let tied: Vec<_> =
+        overloads.iter().zip(&fits).filter(|(_, fit)| fit.as_ref() == best).map(|(o, _)| o).collect();
+    let verdict = match (&tied[..], best) {
+        ([], _) => return Ok(None),
+        ([only], Some(_)) => return Ok(Some(only.symbol)),
+        (_, Some(_)) => "fits more than one",
+        (_, None) => "fits no",
+    };
+    let list: String = tied
+        .iter()
+        .map(|o| format!("\n  {}  ({})", Printable(&o.declaration), Printable(o.symbol)))
+        .collect();
+    bail!(
+        Symbol,
+        "the signature {verdict} C++ function '{}' in {}; match one of these, with any 'this' first, or give its \
+         mangled name:{list}",
+        Printable(name),
+        module.name(),
+    )
+}

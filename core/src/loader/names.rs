@@ -1,0 +1,167 @@
+//! From the name that a script gives to the export that it means.
+
+use std::fmt::{self, Display};
+
+use super::{Key, Module, ModuleKind, ON_WINDOWS, cxx};
+use crate::binary::Printable;
+use crate::binary::demangle::{self, Decorated};
+use crate::dl::{self, Content};
+use crate::suggest::did_you_mean;
+use crate::target::Arch;
+use crate::types::{Convention, Int, Signature, Type};
+use crate::{Error, Result, Target, abi, bail, error};
+
+impl Display for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Key::Name(name) => write!(f, "'{}'", Printable(name)),
+            Key::Ordinal(ordinal) => write!(f, "ordinal {ordinal}"),
+        }
+    }
+}
+
+/// The letter that Windows adds to a function's name for the kind of text that `ty` points to.
+fn text_suffix(ty: &Type) -> Option<char> {
+    match std::iter::successors(ty.pointee(), |ty| ty.pointee()).last()?.as_int()? {
+        Int::Char => Some('A'),
+        Int::WChar | Int::Char16 => Some('W'),
+        _ => None,
+    }
+}
+
+impl Module {
+    /// The address of the function that `key` means, given how it will be called.
+    ///
+    /// A name is tried as it is, then decorated (`_f@8`), then with `W` or `A` added, then as C++.
+    pub fn function(&self, key: Key, signature: &Signature) -> Result<usize> {
+        let address = match key {
+            Key::Ordinal(_) if !ON_WINDOWS => {
+                bail!(Symbol, "{} has no {key}: only DLLs number their exports", self.name)
+            }
+            Key::Ordinal(_) => {
+                self.symbol(key).ok_or_else(|| error!(Symbol, "{} has no {key}", self.name))?
+            }
+            Key::Name(name) => self.named_function(name, signature)?,
+        };
+        if dl::content(address) == Content::Data {
+            bail!(Symbol, "{key} in {} is a variable (data), not a function: use var()", self.name);
+        }
+        Ok(address)
+    }
+
+    fn named_function(&self, name: &str, signature: &Signature) -> Result<usize> {
+        if let Some(address) = self.c_function(name, signature)? {
+            return Ok(address);
+        }
+        let mut suffixes = signature.types().filter_map(text_suffix);
+        if let Some(suffix) = suffixes.next().filter(|&first| suffixes.all(|other| other == first))
+            && let Some(address) = self.c_function(&format!("{name}{suffix}"), signature)?
+        {
+            return Ok(address);
+        }
+        if let Some(symbol) = cxx::choose(name, signature, self)?
+            && let Some(address) = self.c_function(symbol, signature)?
+        {
+            return Ok(address);
+        }
+        let variants = ['W', 'A'].map(|suffix| format!("{name}{suffix}"));
+        let variants: Vec<_> = variants.iter().filter(|variant| self.spelling(variant).is_some()).collect();
+        if variants.is_empty() {
+            return Err(self.no_such("function", name));
+        }
+        bail!(
+            Symbol,
+            "{} has no function {}; did you mean {}? A signature with only wchar_t strings picks the W form, \
+             and one with only char strings the A form",
+            self.name,
+            Key::Name(name),
+            variants.iter().map(|variant| Key::Name(variant).to_string()).collect::<Vec<_>>().join(" or "),
+        )
+    }
+
+    /// The export that is `name`, or `name` with a decoration, and its address.
+    fn spelling<'a>(&'a self, name: &'a str) -> Option<(&'a str, usize)> {
+        let exported = |symbol: &'a str| Some((symbol, self.symbol(Key::Name(symbol))?));
+        exported(name).or_else(|| self.decorations(name).find_map(exported))
+    }
+
+    fn decorations(&self, name: &str) -> impl Iterator<Item = &str> {
+        let names = self.names().iter().map(String::as_str);
+        names.filter(move |symbol| {
+            Decorated::parse(symbol).is_some_and(|decorated| decorated.stands_for(name))
+        })
+    }
+
+    fn c_function(&self, name: &str, signature: &Signature) -> Result<Option<usize>> {
+        let Some((symbol, address)) = self.spelling(name) else { return Ok(None) };
+        let Err(mismatch) = self.check_decoration(symbol, signature) else { return Ok(Some(address)) };
+        // `f@4` and `_f@8` may be two functions.
+        let other = self.decorations(name).find(|other| self.check_decoration(other, signature).is_ok());
+        other.map(|other| self.symbol(Key::Name(other))).ok_or(mismatch)
+    }
+
+    /// Fails if `symbol` is decorated with a convention or a size that `signature` does not have.
+    fn check_decoration(&self, symbol: &str, signature: &Signature) -> Result<()> {
+        let Some(Decorated { is_fastcall, bytes, .. }) = Decorated::parse(symbol) else { return Ok(()) };
+        let (symbol, target) = (Key::Name(symbol), self.target());
+        let counted = abi::decorated_bytes(target, signature)?;
+        // A 64-bit DLL has such names only by copying those of its 32-bit build.
+        let as_on_x86 = || abi::decorated_bytes(Target { arch: Arch::X86, ..target }, signature).ok();
+        if bytes != counted && as_on_x86() != Some(bytes) {
+            let counted = as_on_x86().unwrap_or(counted);
+            bail!(
+                Symbol,
+                "{symbol} in {} takes {bytes} bytes of arguments, but the signature has {counted}",
+                self.name
+            );
+        }
+        let (word, agrees) = match is_fastcall {
+            true => ("fastcall", signature.convention == Convention::Fastcall),
+            false => ("stdcall", matches!(signature.convention, Convention::Stdcall | Convention::Pascal)),
+        };
+        if target.arch == Arch::X86 && !agrees {
+            bail!(
+                Symbol,
+                "{symbol} in {} pops its {bytes} bytes of arguments as {word}: put {word} in the signature",
+                self.name
+            );
+        }
+        Ok(())
+    }
+
+    /// The address of the variable `name`, which must have at least `size` bytes where its size is known.
+    pub fn variable(&self, name: &str, size: Option<u64>) -> Result<usize> {
+        let key = Key::Name(name);
+        let mangled = || self.names().iter().find(|symbol| demangle::is_mangling_of(symbol, name));
+        let found = self.spelling(name).or_else(|| self.spelling(mangled()?));
+        let (symbol, address) = found.ok_or_else(|| self.no_such("variable", name))?;
+        if dl::content(address) == Content::Code {
+            bail!(Symbol, "{key} in {} is a function, not a variable (data): use func()", self.name);
+        }
+        if let Some((has, wanted)) = dl::variable_size(address).zip(size).filter(|(has, wanted)| has < wanted)
+        {
+            bail!(Symbol, "{key} in {} has {has} bytes, too few for a type of {wanted}", self.name);
+        }
+        // Linked code binds to its own definitions, whatever the program has.
+        Ok(if self.kind == ModuleKind::Linked { address } else { dl::live_variable(symbol, address) })
+    }
+
+    fn no_such(&self, what: &str, name: &str) -> Error {
+        let plain = |symbol: &String| match Decorated::parse(symbol) {
+            Some(decorated) if !decorated.stem.starts_with("_Z") => {
+                decorated.stem.trim_start_matches('_').into()
+            }
+            _ => demangle::plain_name(symbol).unwrap_or_else(|| symbol.clone()),
+        };
+        let names: Vec<String> = self.names().iter().map(plain).collect();
+        let in_namespace = format!("::{name}");
+        let hint = match names.iter().find(|other| other.ends_with(&in_namespace)) {
+            Some(qualified) => format!("; did you mean {}?", Key::Name(qualified)),
+            None if names.is_empty() && self.path().is_some_and(|path| path.is_file()) => {
+                "; it exports nothing by name".into()
+            }
+            None => did_you_mean(name, &names),
+        };
+        error!(Symbol, "{} has no {what} {}{hint}", self.name, Key::Name(name))
+    }
+}

@@ -1,0 +1,64 @@
+//! What must be remembered of a library for longer than any module that stands for it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::binary::file::File;
+use crate::dl::Handle;
+
+/// One reference to each library whose module was dropped without being closed.
+static ABANDONED: Mutex<BTreeMap<usize, Handle>> = Mutex::new(BTreeMap::new());
+
+/// Giving a reference back may run finalisers, so that is never done under this lock.
+fn lock<T>(table: &Mutex<T>) -> MutexGuard<'_, T> {
+    table.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps a library loaded with nobody to hold it. One reference does for any number of modules.
+pub fn abandon(handle: Handle) {
+    if handle.is_counted() {
+        let spare = lock(&ABANDONED).insert(handle.raw(), handle);
+        drop(spare);
+    }
+}
+
+/// Lets go of what [`abandon`] kept of this library, so that closing `handle` can unload it.
+pub fn release(handle: &Handle) {
+    if handle.is_counted() {
+        let kept = lock(&ABANDONED).remove(&handle.raw());
+        drop(kept);
+    }
+}
+
+/// A path to `file` that the loader will not answer with an earlier build which is still loaded.
+/// It compares names as text before it looks at the disk, so each `./` makes a new one.
+#[cfg(unix)]
+pub fn fresh_spelling(file: &File) -> PathBuf {
+    use std::ffi::OsString;
+    use std::os::unix::fs::MetadataExt;
+
+    /// For each spelling that was given to the loader, the device and inode that it meant.
+    static SPELLINGS: Mutex<BTreeMap<OsString, (u64, u64)>> = Mutex::new(BTreeMap::new());
+
+    let (Some(metadata), Some(name)) = (&file.metadata, file.path.file_name()) else {
+        return file.path.clone();
+    };
+    let inode = (metadata.dev(), metadata.ino());
+    let mut folder = file.path.with_file_name("");
+    loop {
+        let path = folder.join(name).into_os_string();
+        let earlier = lock(&SPELLINGS).get(&path).copied();
+        if earlier.is_none_or(|earlier| earlier == inode || crate::dl::loaded(&path).is_none()) {
+            lock(&SPELLINGS).insert(path.clone(), inode);
+            return path.into();
+        }
+        folder.push(".");
+    }
+}
+
+/// Windows does not let a loaded DLL be rebuilt.
+#[cfg(windows)]
+pub fn fresh_spelling(file: &File) -> PathBuf {
+    file.path.clone()
+}
