@@ -6,6 +6,7 @@
 pub mod abi;
 pub mod binary;
 mod c;
+pub mod debug;
 pub mod emit;
 pub mod entity;
 pub mod error;
@@ -14,6 +15,8 @@ pub mod scope;
 pub mod suggest;
 pub mod target;
 pub mod types;
+#[cfg(windows)]
+pub mod win32;
 
 // Running: this process only.
 mod dl;

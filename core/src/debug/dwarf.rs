@@ -1,0 +1,141 @@
+//! A library's units, parsed one at a time as entries in them are asked for.
+
+use std::sync::Arc;
+
+use gimli::{LittleEndian, Reader as _};
+use rustc_hash::FxHashMap;
+
+use super::damaged;
+use super::locate::{File, Files};
+use super::section::Section;
+use super::unit::{Entry, Place, Strings, Unit};
+use crate::Result;
+
+/// The most entries that may stand between a definition and the one that first declared it.
+const MAX_ORIGINS: usize = 8;
+
+pub struct Dwarf {
+    own: Sections,
+    shared: Option<Sections>,
+    aranges: Section,
+    strings: Arc<Strings>,
+    units: FxHashMap<Place, Arc<Unit>>,
+}
+
+/// The sections of one file that units are parsed from.
+pub struct Sections {
+    pub info: Section,
+    pub abbreviations: Section,
+    pub string_offsets: Section,
+    pub addresses: Section,
+    /// Where each unit that was passed so far starts, then where the last one ends.
+    bounds: Vec<usize>,
+}
+
+impl Dwarf {
+    pub fn open(files: &Files) -> Option<Self> {
+        let whole = |file: &File, name| Section::whole(file, &file.parse()?, name);
+        let shared = files.shared.as_ref();
+        Some(Self {
+            own: Sections::open(&files.debug)?,
+            shared: shared.and_then(Sections::open),
+            aranges: whole(&files.debug, ".debug_aranges")?,
+            strings: Arc::new(Strings {
+                own: whole(&files.debug, ".debug_str")?,
+                shared: shared.and_then(|file| whole(file, ".debug_str")),
+            }),
+            units: FxHashMap::default(),
+        })
+    }
+
+    /// The unit with the code at `address`, where the compiler wrote a table that says.
+    pub fn unit_covering(&self, address: u64) -> Option<Place> {
+        let mut headers =
+            gimli::DebugAranges::new(&self.aranges, LittleEndian).headers().map_while(Result::ok);
+        let header = headers.find(|header| {
+            let mut ranges = header.entries().map_while(Result::ok).map(|entry| entry.range());
+            ranges.any(|range| (range.begin..range.end).contains(&address))
+        })?;
+        Some(Place { is_shared: false, offset: header.debug_info_offset().0 })
+    }
+
+    /// Shows every unit to `visit`, and keeps none that it does not ask for.
+    pub fn each_unit(&mut self, mut visit: impl FnMut(&Arc<Unit>, &mut Self) -> Result<()>) -> Result<()> {
+        for is_shared in std::iter::once(false).chain(self.shared.is_some().then_some(true)) {
+            let mut offset = 0;
+            while offset < self.sections(is_shared)?.info.size() {
+                let start = Place { is_shared, offset };
+                offset = self.sections(is_shared)?.bounds_around(offset)?.1;
+                visit(&self.parse(start)?, self)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The unit that holds `place`.
+    pub fn unit(&mut self, place: Place) -> Result<Arc<Unit>> {
+        let start = Place { offset: self.sections(place.is_shared)?.bounds_around(place.offset)?.0, ..place };
+        let unit = self.parse(start)?;
+        self.units.insert(start, unit.clone());
+        Ok(unit)
+    }
+
+    pub fn entry(&mut self, place: Place) -> Result<Entry> {
+        self.unit(place)?.entry(place).ok_or_else(|| damaged("an entry refers to none"))
+    }
+
+    /// `entry`, then each one that it completes and takes its missing attributes from.
+    pub fn origins(&mut self, entry: &Entry) -> Result<Vec<Entry>> {
+        let mut origins = vec![entry.clone()];
+        while let Some(last) = origins.last()
+            && let Some(place) = last.abstract_origin.or(last.specification)
+        {
+            if origins.len() > MAX_ORIGINS {
+                return Err(damaged("an entry is its own origin"));
+            }
+            origins.push(last.unit.entry(place).map_or_else(|| self.entry(place), Ok)?);
+        }
+        Ok(origins)
+    }
+
+    fn parse(&mut self, start: Place) -> Result<Arc<Unit>> {
+        if let Some(unit) = self.units.get(&start) {
+            return Ok(unit.clone());
+        }
+        let strings = self.strings.clone();
+        Unit::parse(start, self.sections(start.is_shared)?, strings).map(Arc::new).map_err(damaged)
+    }
+
+    fn sections(&mut self, is_shared: bool) -> Result<&mut Sections> {
+        let sections = if is_shared { self.shared.as_mut() } else { Some(&mut self.own) };
+        sections.ok_or_else(|| damaged("the file that .gnu_debugaltlink names is missing"))
+    }
+}
+
+impl Sections {
+    fn open(file: &File) -> Option<Self> {
+        let object = file.parse()?;
+        Some(Self {
+            info: Section::open(file, &object, ".debug_info")?,
+            abbreviations: Section::whole(file, &object, ".debug_abbrev")?,
+            string_offsets: Section::whole(file, &object, ".debug_str_offsets")?,
+            addresses: Section::whole(file, &object, ".debug_addr")?,
+            bounds: vec![0],
+        })
+    }
+
+    /// The start and end of the unit that holds `offset`, whose bytes are then ready.
+    fn bounds_around(&mut self, offset: usize) -> Result<(usize, usize)> {
+        const LONGEST_LENGTH_FIELD: usize = 12;
+        while let Some(&start) = self.bounds.last().filter(|&&start| start <= offset) {
+            self.info.make_ready(start.saturating_add(LONGEST_LENGTH_FIELD))?;
+            let mut bytes = gimli::EndianSlice::new(self.info.get(start..).unwrap_or_default(), LittleEndian);
+            let (length, format) = bytes.read_initial_length().map_err(damaged)?;
+            let end = (start + usize::from(format.initial_length_size())).saturating_add(length);
+            self.info.make_ready(end)?;
+            self.bounds.push(end);
+        }
+        let next = self.bounds.partition_point(|&start| start <= offset);
+        Ok((self.bounds[next - 1], self.bounds[next]))
+    }
+}

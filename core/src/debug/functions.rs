@@ -1,0 +1,119 @@
+//! Signatures from DWARF. Where it does not say how a function is called, the function is refused.
+
+use std::sync::Arc;
+
+use super::records::record_inside;
+use super::symbols::Export;
+use super::unit::{Entry, Language};
+use super::{Reader, damaged};
+use crate::target::{Arch, Os};
+use crate::types::{Convention, Float, Kind, Param, Record, Signature, Type};
+use crate::{Result, bail};
+
+impl Reader {
+    /// The type of the function that `entry` describes and `export` leads to.
+    pub(super) fn function(&mut self, entry: &Entry, export: Export) -> Result<Type> {
+        let signature = self.signature(entry, self.symbols.convention(export));
+        self.read_all_members();
+        self.callable(signature?)
+    }
+
+    /// The type of the indirect function `symbol`. Its resolver returns a pointer to that type.
+    pub(super) fn resolved_function(&mut self, entry: &Entry, symbol: &str) -> Result<Option<Type>> {
+        let own = self.signature(entry, None);
+        self.read_all_members();
+        let is_clone = self.dwarf.origins(entry)?.iter().any(|origin| origin.name() == Some(symbol));
+        let own = own?;
+        // `void (*)(void)` is what a resolver returns that does not care to say.
+        let chosen = own.result.signature().filter(|chosen| !chosen.params.is_empty());
+        let signature = chosen.map(|chosen| Signature::clone(chosen));
+        let signature = signature.or((is_clone && !own.params.is_empty()).then_some(own));
+        signature.map(|signature| self.callable(signature)).transpose()
+    }
+
+    /// The type that a pointer to a function points at.
+    pub(super) fn function_type(&mut self, entry: &Entry) -> Result<Type> {
+        let signature = self.signature(entry, None)?;
+        for record in signature.types().filter_map(record_inside) {
+            self.read_members(record);
+        }
+        self.callable(signature)
+    }
+
+    fn callable(&self, signature: Signature) -> Result<Type> {
+        let is_non_trivial =
+            |ty: &&Type| record_inside(ty).is_some_and(|it| self.types.non_trivial.contains(it));
+        if let Some(class) = signature.types().find(is_non_trivial) {
+            bail!(Declaration, "'{class}' is passed by value, and only C++ can copy or destroy it");
+        }
+        Ok(Type::new(Kind::Function(Arc::new(signature))))
+    }
+
+    /// `decoration` is the convention that the function's symbol gives.
+    fn signature(&mut self, entry: &Entry, decoration: Option<Convention>) -> Result<Signature> {
+        let origins = self.dwarf.origins(entry)?;
+        let has_prototype = origins.iter().any(|it| it.is_prototyped || it.unit.language != Language::C);
+        let result =
+            self.type_of(origins.iter().find(|it| it.ty.is_some() || it.is_unreadable).unwrap_or(entry))?;
+        let mut signature = Signature::new(result.unqualified(), Vec::new());
+        // An optimised copy may list only some of the parameters that its abstract origin has.
+        let written = origins.iter().find(|origin| origin.abstract_origin.is_none()).unwrap_or(entry);
+        let mut has_this = false;
+        for child in written.children() {
+            match child.tag() {
+                gimli::DW_TAG_formal_parameter => {
+                    has_this |= child.is_implicit;
+                    signature.params.push(self.parameter(&child, has_prototype)?);
+                }
+                gimli::DW_TAG_GNU_formal_parameter_pack => {
+                    for child in child.children() {
+                        signature.params.push(self.parameter(&child, has_prototype)?);
+                    }
+                }
+                gimli::DW_TAG_unspecified_parameters => signature.variadic = has_prototype,
+                _ => {}
+            }
+        }
+        let stated = origins.iter().find_map(|origin| origin.convention);
+        let is_in_doubt = (self.target.arch, self.target.os) == (Arch::X86, Os::Windows)
+            && !(written.unit.is_from_clang || signature.variadic);
+        signature.convention = self.target.convention(match (stated, decoration) {
+            (Some(stated), _) => convention(stated)?,
+            _ if !is_in_doubt => Convention::C,
+            (_, Some(Convention::C)) if has_this => Convention::Thiscall,
+            (_, Some(decoration)) => decoration,
+            _ => bail!(Declaration, "nothing says whether it is cdecl or stdcall; declare it"),
+        });
+        Ok(signature)
+    }
+
+    fn parameter(&mut self, entry: &Entry, has_prototype: bool) -> Result<Param> {
+        let ty = self.type_of(entry)?.unqualified();
+        let is_va_list =
+            |record: &Arc<Record>| record.tag.as_ref().is_some_and(|it| it.ends_with("__va_list_tag"));
+        let ty = match ty.kind() {
+            Kind::Void => return Err(damaged("a parameter has no type")),
+            Kind::Float(Float::Float) if !has_prototype => Type::new(Kind::Float(Float::Double)),
+            Kind::Pointer(pointee) if record_inside(pointee).is_some_and(is_va_list) => {
+                Type::new(Kind::VaList)
+            }
+            Kind::Array(element, _) => element.pointer(),
+            _ => ty,
+        };
+        Ok(Param { name: entry.name().map(Into::into), ..Param::new(ty) })
+    }
+}
+
+/// The values are those of `DW_CC_BORLAND_*` and `DW_CC_LLVM_*`, which clang writes.
+fn convention(stated: gimli::DwCc) -> Result<Convention> {
+    Ok(match stated.0 {
+        0x01 => Convention::C,
+        0xb1 => Convention::Stdcall,
+        0xb2 => Convention::Pascal,
+        0xb3 => Convention::Fastcall,
+        0xb5 => Convention::Thiscall,
+        0xc1 => Convention::MsAbi,
+        0xc2 => Convention::SysvAbi,
+        code => bail!(Declaration, "its calling convention ({code:#x}) is not supported"),
+    })
+}

@@ -1,0 +1,155 @@
+//! The members of structs, unions and classes.
+//!
+//! DWARF gives every offset, so nothing is laid out here. It does not say that a record is packed,
+//! which is inferred from members that lie closer than their types would.
+
+use std::sync::Arc;
+
+use super::unit::Entry;
+use super::{Reader, damaged};
+use crate::target::Extent;
+use crate::types::{BitField, Body, Field, Kind, MAX_DEPTH, Record, Type};
+use crate::{Result, bail, error};
+
+/// A member, with what its record's alignment is inferred from.
+struct Placed {
+    field: Field,
+    extent: Extent,
+    /// What an attribute on the member or inside its type asks for.
+    required_align: u64,
+    depth: u32,
+}
+
+impl Reader {
+    /// Reads the members of every record that was met, and of those that they lead to.
+    pub(super) fn read_all_members(&mut self) {
+        while !self.types.unread.is_empty() {
+            let records: Vec<_> = self.types.unread.keys().cloned().collect();
+            records.iter().for_each(|record| self.read_members(record));
+        }
+    }
+
+    pub(super) fn read_members(&mut self, record: &Arc<Record>) {
+        let Some(entry) = self.types.unread.remove(record) else { return };
+        match self.nested(|reader| reader.body(record, &entry)) {
+            Ok(body) => self.types.bodies.push(record.define(body)),
+            Err(reason) => record.mark_unusable(reason.at(format_args!("'{record}' in the {}", self.origin))),
+        }
+    }
+
+    fn body(&mut self, record: &Arc<Record>, entry: &Entry) -> Result<Body> {
+        let size = entry.size.filter(|&size| size <= u64::MAX >> (68 - 8 * self.target.pointer_size()));
+        let size = size.ok_or_else(|| error!(Declaration, "its size is not a constant, or is too large"))?;
+        let mut is_trivial = true;
+        let mut members = Vec::new();
+        for child in entry.children() {
+            match child.tag() {
+                gimli::DW_TAG_member | gimli::DW_TAG_inheritance if !child.is_declaration => {
+                    members.push(self.member(&child, size)?);
+                }
+                gimli::DW_TAG_subprogram => is_trivial &= !self.makes_class_non_trivial(&child, entry)?,
+                gimli::DW_TAG_variant_part => bail!(Declaration, "it has variants, which C cannot describe"),
+                _ => {}
+            }
+        }
+        let holds_non_trivial = |member: &Placed| {
+            record_inside(&member.field.ty).is_some_and(|inner| self.types.non_trivial.contains(inner))
+        };
+        // Clang gives its verdict. For GCC it follows from the methods and the members.
+        let is_trivial = is_trivial && !members.iter().any(holds_non_trivial);
+        if entry.convention.map_or(!is_trivial, |verdict| verdict != gimli::DW_CC_pass_by_value) {
+            self.types.non_trivial.insert(record.clone());
+        }
+        let asked = entry.align.filter(|align| align.is_power_of_two());
+        let required_inside = members.iter().map(|member| member.required_align).max().unwrap_or(1);
+        let member_align = inferred_align(&members, size).max(required_inside);
+        let (align, required_align) =
+            (asked.unwrap_or(member_align), required_inside.max(asked.unwrap_or(1)));
+        let depth = members.iter().map(|member| member.depth).max().unwrap_or(0) + 1;
+        if depth > MAX_DEPTH {
+            bail!(Declaration, "records and arrays are nested more than {MAX_DEPTH} deep");
+        }
+        let fields = members.into_iter().map(|member| member.field).collect();
+        Ok(Body { fields, extent: Extent { size, align }, required_align, member_align, depth })
+    }
+
+    /// A base class becomes an anonymous member, which lifts its fields into the derived one.
+    fn member(&mut self, entry: &Entry, record_size: u64) -> Result<Placed> {
+        let ty = self.type_of(entry)?;
+        let inner = record_inside(&ty).map(|record| {
+            self.read_members(record);
+            record.body()
+        });
+        let inner = inner.transpose()?;
+        let extent = match ty.kind() {
+            Kind::Array(element, None) => Extent { size: 0, ..element.extent(self.target)? },
+            _ => ty.extent(self.target)?,
+        };
+        let position = entry.bit_position(extent.size);
+        let width = entry.bit_size.unwrap_or(extent.size.saturating_mul(8));
+        let holds_bits = (ty.as_int().is_some() || *ty.kind() == Kind::Bool) && width <= extent.size * 8;
+        if position.saturating_add(width) > record_size * 8 || (entry.bit_size.is_some() && !holds_bits) {
+            return Err(damaged("a member does not fit"));
+        }
+        let bits = entry.bit_size.map(|width| BitField { shift: (position % 8) as u8, width: width as u8 });
+        let asked =
+            [entry.align, ty.explicit_align().map(u64::from), inner.as_ref().map(|it| it.required_align)];
+        Ok(Placed {
+            extent,
+            required_align: (asked.into_iter().flatten())
+                .filter(|align| align.is_power_of_two() && (position / 8).is_multiple_of(*align))
+                .filter(|&align| record_size.is_multiple_of(align))
+                .max()
+                .unwrap_or(1),
+            depth: inner.map_or(0, |body| body.depth) + arrays(&ty).count() as u32 - 1,
+            field: Field { name: entry.name().map(Into::into), ty, offset: position / 8, bits },
+        })
+    }
+
+    /// Whether `method` is virtual, a destructor, or a copy or move constructor that someone wrote.
+    fn makes_class_non_trivial(&mut self, method: &Entry, class: &Entry) -> Result<bool> {
+        let name = method.name().unwrap_or_default();
+        let is_constructor = class.name().and_then(|class| class.split('<').next()) == Some(name);
+        if method.is_virtual || method.is_implicit || !is_constructor {
+            return Ok(method.is_virtual || (!method.is_implicit && name.starts_with('~')));
+        }
+        let first =
+            method.children().find(|it| it.tag() == gimli::DW_TAG_formal_parameter && !it.is_implicit);
+        let Some((parameter, place)) = first.and_then(|first| Some((first.clone(), first.ty?))) else {
+            return Ok(false);
+        };
+        let is_reference = self.dwarf.entry(place)?.tag() != gimli::DW_TAG_pointer_type;
+        let referred = self.type_of(&parameter).ok().and_then(|ty| ty.pointee().cloned());
+        let tag = referred.as_ref().and_then(record_inside).and_then(|record| record.tag.as_deref());
+        Ok(is_reference && tag == class.name())
+    }
+}
+
+/// `ty`, then its element type for as long as that is an array.
+fn arrays(ty: &Type) -> impl Iterator<Item = &Type> {
+    std::iter::successors(Some(ty), |ty| {
+        if let Kind::Array(element, _) = ty.kind() { Some(element) } else { None }
+    })
+}
+
+/// The record that `ty` is, or is an array of.
+pub fn record_inside(ty: &Type) -> Option<&Arc<Record>> {
+    if let Kind::Record(record) = arrays(ty).last()?.kind() { Some(record) } else { None }
+}
+
+/// The largest alignment, up to that of the members, which the offsets and the size allow.
+fn inferred_align(members: &[Placed], size: u64) -> u64 {
+    let allows = |align: u64, Placed { field, extent, .. }: &Placed| match field.bits {
+        None => field.offset.is_multiple_of(extent.align.min(align)),
+        // Only packing lets a bit-field run over the end of a unit of its type.
+        Some(BitField { shift, width }) => {
+            let end = field.offset % extent.align * 8 + u64::from(shift) + u64::from(width);
+            align < extent.align || end <= extent.size * 8
+        }
+    };
+    let natural = members.iter().map(|member| member.extent.align).max().unwrap_or(1);
+    let mut candidates = (0..=natural.ilog2()).rev().map(|power| 1 << power);
+    candidates
+        .find(|&align| size.is_multiple_of(align) && members.iter().all(|it| allows(align, it)))
+        .unwrap_or(1)
+}

@@ -1,0 +1,92 @@
+//! What the symbol tables add to DWARF: which names are exported, and which share an address.
+
+use object::read::{ExportFlags, ExportTarget, NameOrOrdinal};
+use object::{Architecture, BinaryFormat, Object, ObjectSymbol};
+use rustc_hash::FxHashMap;
+
+use crate::types::{Convention, Name};
+
+/// Where an exported name leads.
+#[derive(Clone, Copy)]
+pub struct Export {
+    /// `None` for a thread-local variable.
+    pub address: Option<u64>,
+    /// Whether the code there only chooses the function (a GNU indirect function).
+    pub is_resolver: bool,
+}
+
+/// A library's symbols, without the decorations of 32-bit Windows.
+#[derive(Default)]
+pub struct Symbols {
+    exports: FxHashMap<Name, Export>,
+    /// Every symbol, with the convention that its decoration gives, sorted by address.
+    all: Vec<(u64, Name, Option<Convention>)>,
+}
+
+impl Symbols {
+    pub fn read(library: &object::File, debug: &object::File) -> Self {
+        let decorated = library.format() == BinaryFormat::Pe && library.architecture() == Architecture::I386;
+        let mut symbols = Self::default();
+        for export in library.exports().into_iter().flatten().map_while(Result::ok) {
+            let (address, is_resolver) = match export.target() {
+                ExportTarget::Address { address } => (Some(address), false),
+                ExportTarget::Resolver { resolver, .. } => (Some(resolver), true),
+                ExportTarget::Tls { .. } => (None, false),
+                _ => continue,
+            };
+            if !matches!(export.flags(), ExportFlags::Elf { version_hidden: true, .. })
+                && let NameOrOrdinal::Name(name) = export.name()
+                && let Ok(name) = str::from_utf8(name)
+            {
+                let (name, convention) = undecorate(name);
+                let name = Name::from(name);
+                symbols.exports.insert(name.clone(), Export { address, is_resolver });
+                symbols.all.extend(address.map(|address| (address, name, convention)));
+            }
+        }
+        for symbol in debug.symbols().filter(|symbol| !symbol.is_undefined()) {
+            let Ok(name) = symbol.name() else { continue };
+            let prefixed = name.strip_prefix('_').filter(|_| decorated);
+            let (name, convention) = undecorate(prefixed.unwrap_or(name));
+            symbols.all.push((
+                symbol.address(),
+                name.into(),
+                convention.or(prefixed.and(Some(Convention::C))),
+            ));
+        }
+        symbols.all.sort_by_key(|&(address, ..)| address);
+        symbols
+    }
+
+    pub fn export(&self, name: &str) -> Option<Export> {
+        self.exports.get(name).copied()
+    }
+
+    pub fn exports(&self) -> impl Iterator<Item = &Name> {
+        self.exports.keys()
+    }
+
+    /// Every name of what is exported there.
+    pub fn aliases(&self, export: Export) -> impl Iterator<Item = &Name> + Clone {
+        self.at(export).map(|(_, name, _)| name)
+    }
+
+    /// The convention that the symbols there spell out, on 32-bit Windows.
+    pub fn convention(&self, export: Export) -> Option<Convention> {
+        self.at(export).filter_map(|&(.., convention)| convention).max_by_key(|&it| it != Convention::C)
+    }
+
+    fn at(&self, export: Export) -> impl Iterator<Item = &(u64, Name, Option<Convention>)> + Clone {
+        let start = self.all.partition_point(|&(address, ..)| Some(address) < export.address);
+        self.all[start..].iter().take_while(move |&&(address, ..)| Some(address) == export.address)
+    }
+}
+
+/// The name in a symbol, and the convention if it is spelt `f@8` or `@f@8`.
+pub fn undecorate(symbol: &str) -> (&str, Option<Convention>) {
+    match symbol.rsplit_once('@').filter(|(_, bytes)| bytes.parse::<u32>().is_ok()) {
+        Some((name, _)) if name.starts_with('@') => (&name[1..], Some(Convention::Fastcall)),
+        Some((name, _)) => (name, Some(Convention::Stdcall)),
+        None => (symbol, None),
+    }
+}

@@ -1,0 +1,396 @@
+//! One compilation unit as a tree of entries, with only the attributes that bear on declarations.
+
+use std::ffi::CStr;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use gimli::{AttributeValue as Value, DwTag, LittleEndian};
+
+use super::dwarf::Sections;
+use super::section::Section;
+
+type Bytes<'a> = gimli::EndianSlice<'a, LittleEndian>;
+
+/// Where an entry or a unit starts in `.debug_info`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// Whether in the file that `dwz` made, and not the library's own.
+    pub is_shared: bool,
+    pub offset: usize,
+}
+
+/// The `.debug_str` sections.
+pub struct Strings {
+    pub own: Section,
+    pub shared: Option<Section>,
+}
+
+/// The offset of a string, which is read only if it is wanted.
+#[derive(Clone, Copy)]
+enum Text {
+    Inline(usize),
+    Own(usize),
+    Shared(usize),
+}
+
+/// The languages whose functions follow C's rules differ in what their entries leave unsaid.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    /// A function has a prototype only if its entry says so.
+    C,
+    /// C++ and Rust: every function has a prototype, and a tag is a type name.
+    Prototyped,
+    /// Assembly, whose entries show no parameters, or one that passes them its own way.
+    Foreign,
+}
+
+pub struct Unit {
+    pub language: Language,
+    /// False for `-g1`, which makes every function look like `void f(void)`.
+    pub has_types: bool,
+    /// Clang writes down calling conventions, and GCC does not.
+    pub is_from_clang: bool,
+    /// In the order of the file: each is followed by its descendants.
+    nodes: Vec<Node>,
+    inline_strings: Vec<u8>,
+    strings: Arc<Strings>,
+}
+
+/// The attributes of an entry.
+#[derive(Default)]
+pub struct Node {
+    pub place: Place,
+    tag: u16,
+    name: Option<Text>,
+    linkage_name: Option<Text>,
+    pub ty: Option<Place>,
+    pub abstract_origin: Option<Place>,
+    pub specification: Option<Place>,
+    pub address: Option<u64>,
+    pub line: u32,
+    pub size: Option<u64>,
+    pub align: Option<u64>,
+    /// An enumerator's value, or the length of an array's dimension.
+    pub number: Option<i128>,
+    byte_offset: u64,
+    data_bit_offset: Option<u64>,
+    high_bit_offset: Option<u64>,
+    pub bit_size: Option<u64>,
+    pub encoding: Option<gimli::DwAte>,
+    pub convention: Option<gimli::DwCc>,
+    pub is_declaration: bool,
+    pub is_external: bool,
+    pub is_prototyped: bool,
+    pub is_vector: bool,
+    pub is_virtual: bool,
+    pub is_enum_class: bool,
+    /// Whether the compiler made it up, or `= default` asked it to.
+    pub is_implicit: bool,
+    /// Whether an attribute has a form that is not followed: a computed offset, a type unit.
+    pub is_unreadable: bool,
+    parent: usize,
+    /// The index after its last descendant.
+    end: usize,
+}
+
+/// An entry, which keeps its unit.
+#[derive(Clone)]
+pub struct Entry {
+    pub unit: Arc<Unit>,
+    index: usize,
+}
+
+impl Unit {
+    pub fn parse(start: Place, sections: &Sections, strings: Arc<Strings>) -> gimli::Result<Self> {
+        let header = gimli::DebugInfo::new(&sections.info, LittleEndian)
+            .header_from_offset(gimli::DebugInfoOffset(start.offset))?;
+        let abbreviations =
+            header.abbreviations(&gimli::DebugAbbrev::new(&sections.abbreviations, LittleEndian))?;
+        let mut entries = header.entries_raw(&abbreviations, None)?;
+        let mut parser = Parser {
+            unit: Self {
+                language: Language::C,
+                has_types: false,
+                is_from_clang: false,
+                nodes: Vec::new(),
+                inline_strings: Vec::new(),
+                strings,
+            },
+            start,
+            sections,
+            encoding: header.encoding(),
+            strings_base: gimli::DebugStrOffsetsBase(0),
+            addresses_base: gimli::DebugAddrBase(0),
+        };
+        let (mut ancestors, mut attributes) = (Vec::new(), Vec::new());
+        while !entries.is_empty() {
+            let (offset, depth) = (entries.next_offset().0, entries.next_depth());
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            let depth = usize::try_from(depth).unwrap_or(0);
+            ancestors.truncate(depth);
+            let parent = ancestors.last().copied().unwrap_or(0);
+            let in_function =
+                parser.unit.nodes.get(parent).is_some_and(|it| it.tag() == gimli::DW_TAG_subprogram);
+            if depth > ancestors.len() || (in_function && describes_code(abbreviation.tag())) {
+                entries.skip_attributes(abbreviation.attributes())?;
+                continue;
+            }
+            entries.read_attributes(abbreviation.attributes(), &mut attributes)?;
+            if depth == 0 {
+                parser.read_root(&attributes)?;
+            }
+            let index = parser.unit.nodes.len();
+            let place = Place { offset: start.offset + offset, ..start };
+            let mut node =
+                Node { place, tag: abbreviation.tag().0, parent, end: index + 1, ..Node::default() };
+            attributes.iter().try_for_each(|attribute| parser.read(&mut node, attribute))?;
+            parser.unit.has_types |= node.ty.is_some();
+            parser.unit.nodes.push(node);
+            ancestors.push(index);
+        }
+        let mut unit = parser.unit;
+        for index in (0..unit.nodes.len()).rev() {
+            let Node { parent, end, .. } = unit.nodes[index];
+            unit.nodes[parent].end = unit.nodes[parent].end.max(end);
+        }
+        Ok(unit)
+    }
+
+    /// The entry at `place`, if that is in this unit.
+    pub fn entry(self: &Arc<Self>, place: Place) -> Option<Entry> {
+        let index = self.nodes.binary_search_by_key(&place.offset, |node| node.place.offset).ok()?;
+        (self.nodes[index].place == place).then(|| Entry { unit: self.clone(), index })
+    }
+
+    pub fn root(self: &Arc<Self>) -> Option<Entry> {
+        (!self.nodes.is_empty()).then(|| Entry { unit: self.clone(), index: 0 })
+    }
+
+    fn text(&self, text: Text) -> Option<&str> {
+        let bytes = match text {
+            Text::Inline(offset) => self.inline_strings.get(offset..),
+            Text::Own(offset) => self.strings.own.get(offset..),
+            Text::Shared(offset) => self.strings.shared.as_ref()?.get(offset..),
+        };
+        CStr::from_bytes_until_nul(bytes?).ok()?.to_str().ok()
+    }
+}
+
+/// Whether a child of a function tells of its body, which is most of what a unit holds.
+fn describes_code(tag: DwTag) -> bool {
+    use gimli::*;
+    [DW_TAG_variable, DW_TAG_lexical_block, DW_TAG_inlined_subroutine, DW_TAG_label].contains(&tag)
+        || [DW_TAG_call_site, DW_TAG_GNU_call_site].contains(&tag)
+}
+
+struct Parser<'a> {
+    unit: Unit,
+    start: Place,
+    sections: &'a Sections,
+    encoding: gimli::Encoding,
+    strings_base: gimli::DebugStrOffsetsBase,
+    addresses_base: gimli::DebugAddrBase,
+}
+
+impl Parser<'_> {
+    fn read_root(&mut self, attributes: &[gimli::Attribute<Bytes>]) -> gimli::Result<()> {
+        for attribute in attributes {
+            match attribute.value() {
+                Value::DebugStrOffsetsBase(base) => self.strings_base = base,
+                Value::DebugAddrBase(base) => self.addresses_base = base,
+                Value::Language(language) => self.unit.language = Language::of(language),
+                _ => {}
+            }
+        }
+        if let Some(producer) = attributes.iter().find(|it| it.name() == gimli::DW_AT_producer) {
+            let producer = self.text(producer.value())?.and_then(|text| self.unit.text(text));
+            self.unit.is_from_clang = producer.is_some_and(|name| name.contains("clang version"));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, node: &mut Node, attribute: &gimli::Attribute<Bytes>) -> gimli::Result<()> {
+        let value = attribute.raw_value();
+        let (number, flag) = (value.udata_value(), value != Value::Flag(false));
+        let signed =
+            if let Value::Sdata(number) = value { Some(number.into()) } else { number.map(i128::from) };
+        match attribute.name() {
+            gimli::DW_AT_name => node.name = self.text(value)?,
+            gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
+                node.linkage_name = self.text(value)?
+            }
+            gimli::DW_AT_type => {
+                node.ty = self.place(value);
+                node.is_unreadable |= node.ty.is_none();
+            }
+            gimli::DW_AT_abstract_origin => node.abstract_origin = self.place(value),
+            gimli::DW_AT_specification => node.specification = self.place(value),
+            gimli::DW_AT_low_pc => node.address = self.address(value)?,
+            gimli::DW_AT_decl_line => node.line = number.unwrap_or(0) as u32,
+            gimli::DW_AT_byte_size => node.size = number,
+            gimli::DW_AT_alignment => node.align = number,
+            gimli::DW_AT_const_value | gimli::DW_AT_count => node.number = signed,
+            // GCC writes the bound of an empty array as an unsigned -1.
+            gimli::DW_AT_upper_bound => {
+                node.number = signed.map(|last| (last + 1) % (1 << self.address_bits()))
+            }
+            gimli::DW_AT_data_member_location => match number.or_else(|| added_offset(value)) {
+                Some(offset) => node.byte_offset = offset,
+                None => node.is_unreadable = true,
+            },
+            gimli::DW_AT_data_bit_offset => node.data_bit_offset = number,
+            gimli::DW_AT_bit_offset => node.high_bit_offset = signed.map(|bits| bits as u64),
+            gimli::DW_AT_bit_size => node.bit_size = number,
+            gimli::DW_AT_encoding => node.encoding = value.u8_value().map(gimli::DwAte),
+            gimli::DW_AT_calling_convention => node.convention = value.u8_value().map(gimli::DwCc),
+            gimli::DW_AT_declaration => node.is_declaration = flag,
+            gimli::DW_AT_external => node.is_external = flag,
+            gimli::DW_AT_prototyped => node.is_prototyped = flag,
+            gimli::DW_AT_GNU_vector => node.is_vector = flag,
+            gimli::DW_AT_enum_class => node.is_enum_class = flag,
+            gimli::DW_AT_virtuality => node.is_virtual = number != Some(0),
+            gimli::DW_AT_artificial => node.is_implicit |= flag,
+            gimli::DW_AT_defaulted => {
+                node.is_implicit |= number == Some(gimli::DW_DEFAULTED_in_class.0.into())
+            }
+            gimli::DW_AT_signature => node.is_unreadable = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn address_bits(&self) -> u32 {
+        8 * u32::from(self.encoding.address_size.min(8))
+    }
+
+    fn text(&mut self, value: Value<Bytes>) -> gimli::Result<Option<Text>> {
+        let in_this_file = if self.start.is_shared { Text::Shared } else { Text::Own };
+        Ok(Some(match value {
+            Value::String(bytes) => {
+                let offset = self.unit.inline_strings.len();
+                self.unit.inline_strings.extend(bytes.iter().chain(&[0]));
+                Text::Inline(offset)
+            }
+            Value::DebugStrRef(offset) => in_this_file(offset.0),
+            Value::DebugStrRefSup(offset) => Text::Shared(offset.0),
+            Value::DebugStrOffsetsIndex(index) => {
+                let offsets =
+                    gimli::DebugStrOffsets::from(Bytes::new(&self.sections.string_offsets, LittleEndian));
+                in_this_file(offsets.get_str_offset(self.encoding.format, self.strings_base, index)?.0)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn place(&self, value: Value<Bytes>) -> Option<Place> {
+        match value {
+            Value::UnitRef(offset) => {
+                Some(Place { offset: self.start.offset.checked_add(offset.0)?, ..self.start })
+            }
+            Value::DebugInfoRef(offset) => Some(Place { offset: offset.0, ..self.start }),
+            Value::DebugInfoRefSup(offset) => Some(Place { is_shared: true, offset: offset.0 }),
+            _ => None,
+        }
+    }
+
+    fn address(&self, value: Value<Bytes>) -> gimli::Result<Option<u64>> {
+        let address = match value {
+            Value::Addr(address) => address,
+            Value::DebugAddrIndex(index) => gimli::DebugAddr::from(Bytes::new(
+                &self.sections.addresses,
+                LittleEndian,
+            ))
+            .get_address(self.encoding.address_size, self.addresses_base, index)?,
+            _ => 0,
+        };
+        // A linker writes zero for code that it dropped or folded into a twin.
+        Ok((address != 0).then_some(address))
+    }
+}
+
+/// The offset in a member's location as DWARF 2 writes it: an expression that adds a constant.
+fn added_offset(value: Value<Bytes>) -> Option<u64> {
+    let expression = value.exprloc_value()?.0;
+    let mut operand =
+        Bytes::new(expression.slice().strip_prefix(&[gimli::DW_OP_plus_uconst.0])?, LittleEndian);
+    gimli::Reader::read_uleb128(&mut operand).ok().filter(|_| operand.is_empty())
+}
+
+impl Language {
+    fn of(language: gimli::DwLang) -> Self {
+        match language {
+            gimli::DW_LANG_C89 | gimli::DW_LANG_C | gimli::DW_LANG_C99 | gimli::DW_LANG_C11 => Self::C,
+            gimli::DW_LANG_C17 | gimli::DW_LANG_C23 | gimli::DW_LANG_ObjC => Self::C,
+            gimli::DW_LANG_Rust => Self::Prototyped,
+            _ if language.static_string().is_some_and(|name| name.contains("C_plus_plus")) => {
+                Self::Prototyped
+            }
+            _ => Self::Foreign,
+        }
+    }
+}
+
+impl Node {
+    pub fn tag(&self) -> DwTag {
+        DwTag(self.tag)
+    }
+
+    pub fn is_record(&self) -> bool {
+        [gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type, gimli::DW_TAG_union_type]
+            .contains(&self.tag())
+    }
+
+    /// The lowest bit of a member whose type has `type_size` bytes.
+    pub fn bit_position(&self, type_size: u64) -> u64 {
+        let start = self.byte_offset.wrapping_mul(8);
+        match (self.data_bit_offset, self.high_bit_offset.zip(self.bit_size)) {
+            (Some(position), _) => position,
+            // Before DWARF 5 bits are counted down from the top of a storage unit, even below zero.
+            (None, Some((above, width))) => {
+                let top = start.wrapping_add(self.size.unwrap_or(type_size).wrapping_mul(8));
+                top.wrapping_sub(above).wrapping_sub(width)
+            }
+            (None, None) => start,
+        }
+    }
+}
+
+impl Entry {
+    pub fn name(&self) -> Option<&str> {
+        self.unit.text(self.name?)
+    }
+
+    pub fn linkage_name(&self) -> Option<&str> {
+        self.unit.text(self.linkage_name?)
+    }
+
+    /// The entry that holds it, unless that is the unit.
+    pub fn scope(&self) -> Option<Entry> {
+        (self.parent != 0).then(|| Entry { unit: self.unit.clone(), index: self.parent })
+    }
+
+    /// `name` as C++ spells it for a sibling of this entry: `geo::Point`.
+    pub fn qualify(&self, name: &str) -> String {
+        let scopes: Vec<Entry> = std::iter::successors(self.scope(), Entry::scope).collect();
+        let mut parts: Vec<&str> = scopes.iter().rev().filter_map(Entry::name).collect();
+        if self.unit.language == Language::C && !scopes.iter().any(|it| it.tag() == gimli::DW_TAG_namespace) {
+            parts.clear();
+        }
+        parts.push(name);
+        parts.join("::")
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = Entry> + use<> {
+        let (unit, end) = (self.unit.clone(), self.end);
+        let at = move |index: usize| (index < end).then(|| Entry { unit: unit.clone(), index });
+        std::iter::successors(at(self.index + 1), move |child| at(child.end))
+    }
+}
+
+impl Deref for Entry {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.unit.nodes[self.index]
+    }
+}

@@ -1,0 +1,237 @@
+//! Writes the table that `src/lib.rs` describes, from Microsoft's metadata.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs};
+
+use windows_metadata::reader::{Field, File, HasAttributes, Index, Item, MethodDef, TypeCategory, TypeDef};
+use windows_metadata::{FieldAttributes, MethodCallAttributes, Type, TypeAttributes, Value};
+
+const NAMESPACE: &str = "Windows.Win32";
+
+/// The metadata's numbers for the architectures.
+const X86: i32 = 1;
+const X64: i32 = 2;
+const ARM64: i32 = 4;
+
+/// The metadata puts these WinRT types in the place of Direct2D's own.
+const NUMERICS: [(&str, &str); 4] = [
+    (".Vector2", "x:f32 y:f32"),
+    (".Vector4", "x:f32 y:f32 z:f32 w:f32"),
+    (".Matrix3x2", "m:f32[2][3]"),
+    (".Matrix4x4", "m:f32[4][4]"),
+];
+
+/// Records whose `Base` is a C++ base class, and whose members C and the documentation show as their own.
+const DERIVED: [&str; 4] = ["MONITORINFOEXA", "MONITORINFOEXW", "BIND_OPTS2", "BIND_OPTS3"];
+
+/// Records that lack a member in the metadata.
+const INCOMPLETE: [&str; 2] = ["userSTGMEDIUM", "userFLAG_STGMEDIUM"];
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    let text = match env::var_os("CARGO_CFG_WINDOWS") {
+        Some(_) => table(),
+        None => String::new(),
+    };
+    let folder = env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR");
+    fs::write(Path::new(&folder).join("table.txt"), text).expect("OUT_DIR is writable");
+}
+
+fn table() -> String {
+    let architecture = match env::var("CARGO_CFG_TARGET_ARCH").as_deref() {
+        Ok("x86") => X86,
+        Ok("x86_64") => X64,
+        _ => ARM64,
+    };
+    let file = File::new(windows_default::WIN32.to_vec()).expect("the metadata is valid");
+    let index = Index::new_for_architecture(vec![file], architecture);
+    let mut table = Table { index: &index, architecture, lines: BTreeMap::new() };
+    for (name, item) in index.namespace_items(NAMESPACE) {
+        match item {
+            Item::Type(ty) => table.add_type(name, ty),
+            Item::Fn(function) => table.add_function(function),
+            Item::Const(constant) => table.add_constant(constant, &constant.ty()),
+        }
+    }
+    for (name, members) in NUMERICS {
+        table.add(name, format!("struct 0 0 {members}"));
+    }
+    table.lines.iter().flat_map(|(name, rest)| [name, " ", rest, "\n"]).collect()
+}
+
+struct Table<'a> {
+    index: &'a Index,
+    architecture: i32,
+    lines: BTreeMap<String, String>,
+}
+
+impl Table<'_> {
+    /// Where a name has several meanings, the result does not depend on which is met first.
+    fn add(&mut self, name: &str, rest: String) {
+        let line = self.lines.entry(name.to_owned()).or_default();
+        if rest > *line {
+            *line = rest;
+        }
+    }
+
+    fn add_type(&mut self, name: &str, ty: TypeDef) {
+        let rest = match (ty.category(), ty.underlying_type()) {
+            (TypeCategory::Enum, Some(underlying)) => {
+                // The members of a C++ `enum class` have names such as `Unspecified`.
+                if !ty.has_attribute("ScopedEnumAttribute") {
+                    ty.fields().for_each(|member| self.add_constant(member, &underlying));
+                }
+                format!("typedef {}", self.spell(&underlying))
+            }
+            (TypeCategory::Struct, Some(aliased)) if ty.has_attribute("NativeTypedefAttribute") => {
+                let is_character = aliased == Type::U16 && name.contains("CHAR");
+                format!("typedef {}", if is_character { "wchar".to_owned() } else { self.spell(&aliased) })
+            }
+            (TypeCategory::Struct, _) if ty.fields().len() > 0 && !INCOMPLETE.contains(&name) => {
+                self.record(ty)
+            }
+            (TypeCategory::Delegate, _) => {
+                let invoke =
+                    ty.methods().find(|method| method.name() == "Invoke").expect("a delegate has one");
+                let is_cdecl = arguments(&ty, "UnmanagedFunctionPointerAttribute").any(|values| {
+                    matches!(&values[0], Value::EnumValue(_, convention) if **convention == Value::I32(2))
+                });
+                format!("callback {}", self.signature(invoke, is_cdecl))
+            }
+            _ => "opaque".to_owned(),
+        };
+        self.add(name, rest);
+    }
+
+    fn record(&mut self, ty: TypeDef) -> String {
+        for nested in self.index.nested(ty) {
+            self.add_type(&format!(".{}", nested.name()), nested);
+        }
+        let keyword = if ty.flags().contains(TypeAttributes::ExplicitLayout) { "union" } else { "struct" };
+        // The metadata loses the packing of the minidump records that hold an aligned CONTEXT.
+        let unstated = if ty.name().starts_with("MINIDUMP_") { 4 } else { 0 };
+        let pack = ty.class_layout().map_or(unstated, |layout| layout.packing_size());
+        let align = arguments(&ty, "AlignmentAttribute").find_map(|values| integer(&values[0])).unwrap_or(0);
+        let members: Vec<String> = ty.fields().flat_map(|field| self.members(ty, field)).collect();
+        format!("{keyword} {pack} {align} {}", members.join(" "))
+    }
+
+    /// The metadata merges neighbouring bit-fields into one field, which is taken apart again.
+    fn members(&self, record: TypeDef, field: Field) -> Vec<String> {
+        let is_x86 = self.architecture == X86;
+        let ty = match (record.name(), field.name()) {
+            // The metadata has today's `time_t`, and iphlpapi.dll still fills in the old one.
+            ("IP_ADAPTER_INFO", "LeaseObtained" | "LeaseExpires") if is_x86 => "i32".to_owned(),
+            _ => self.spell(&field.ty()),
+        };
+        // It also gives the bit-fields of a `ULONG_PTR` their 64-bit widths on every architecture.
+        let limit = if is_x86 && ty == "usize" { 32 } else { 64 };
+        let (mut members, mut end) = (Vec::new(), 0);
+        for values in arguments(&field, "NativeBitfieldAttribute") {
+            let [Value::Utf8(name), Value::I64(start), Value::I64(width)] = &values[..] else { continue };
+            let width = *width.min(&(limit - start));
+            if width <= 0 {
+                break;
+            }
+            members.extend((*start > end).then(|| format!(":{ty}:{}", start - end)));
+            members.push(format!("{name}:{ty}:{width}"));
+            end = start + width;
+        }
+        let is_anonymous = (ty.starts_with('.') && field.name().starts_with("Anonymous"))
+            || (DERIVED.contains(&record.name()) && field.name() == "Base");
+        members.push(match members.is_empty() {
+            true if is_anonymous => format!(":{ty}"),
+            true => format!("{}:{ty}", field.name()),
+            false => format!(":{ty}:0"),
+        });
+        members
+    }
+
+    fn add_function(&mut self, function: MethodDef) {
+        let Some(import) = function.impl_map() else { return };
+        let file = import.import_scope().name().to_ascii_lowercase();
+        let dll = file.rsplit_once('.').map_or(file.as_str(), |(stem, _)| stem);
+        let symbol = if import.import_name() == function.name() { "-" } else { import.import_name() };
+        let signature = self.signature(function, function.calling_convention() == "C");
+        self.add(&format!("/{dll}"), "dll".to_owned());
+        self.add(function.name(), format!("function {dll} {symbol} {signature}"));
+    }
+
+    fn signature(&self, method: MethodDef, is_cdecl: bool) -> String {
+        let signature = method.signature(&[]);
+        let params = method.params_by_sequence(signature.types.len()).expect("parameters are in sequence");
+        let mut words = vec![if is_cdecl { "cdecl" } else { "stdcall" }.to_owned()];
+        words.push(self.spell(&signature.return_type));
+        for (index, (ty, param)) in signature.types.iter().zip(params.params()).enumerate() {
+            let name =
+                param.as_ref().map(|param| param.name()).filter(|&name| name != format!("param{index}"));
+            words.push(format!("{}:{}", name.unwrap_or_default(), self.spell(ty)));
+        }
+        words.extend(signature.flags.contains(MethodCallAttributes::VARARG).then(|| "...".to_owned()));
+        words.join(" ")
+    }
+
+    /// Constants that are structs, such as GUIDs, are left out.
+    fn add_constant(&mut self, field: Field, ty: &Type) {
+        if !field.flags().contains(FieldAttributes::Static) || field.has_attribute("GuidAttribute") {
+            return;
+        }
+        let rest = match field.constant().map(|constant| constant.value()) {
+            Some(Value::Utf16(text)) if !text.contains(['\n', '\r']) => {
+                let is_narrow = arguments(&field, "NativeEncodingAttribute")
+                    .any(|values| values[0] == Value::Utf8("ansi".to_owned()));
+                format!("{} {text}", if is_narrow { "text" } else { "wtext" })
+            }
+            Some(Value::F32(number)) => format!("= f32 {:e}", f64::from(number)),
+            Some(Value::F64(number)) => format!("= f64 {number:e}"),
+            value => match value.as_ref().and_then(integer) {
+                Some(number) => format!("= {} {number}", self.spell(ty)),
+                None => return,
+            },
+        };
+        self.add(field.name(), rest);
+    }
+
+    fn spell(&self, ty: &Type) -> String {
+        // The metadata does not tell WCHAR from WORD. Several in a row are nearly always text.
+        let element = |ty: &Type| if *ty == Type::U16 { "wchar".to_owned() } else { self.spell(ty) };
+        match ty {
+            Type::PtrMut(ty, levels) => element(ty) + &"*".repeat(*levels),
+            Type::PtrConst(ty, levels) => element(ty) + "!" + &"*".repeat(*levels),
+            Type::ArrayFixed(ty, length) => format!("{}[{length}]", element(ty)),
+            Type::ValueName(name) if name.namespace != NAMESPACE => format!(".{}", name.name),
+            Type::ValueName(name) | Type::ClassName(name) => {
+                let category = self.index.get(NAMESPACE, &name.name).next().map(|ty| ty.category());
+                match category {
+                    Some(TypeCategory::Interface) => format!("{}*", name.name),
+                    None if matches!(ty, Type::ClassName(_)) => "void*".to_owned(),
+                    _ => name.name.clone(),
+                }
+            }
+            Type::Object | Type::String => "void*".to_owned(),
+            scalar => format!("{scalar:?}").to_ascii_lowercase(),
+        }
+    }
+}
+
+/// The arguments of each attribute called `name`.
+fn arguments<'a>(row: &impl HasAttributes<'a>, name: &str) -> impl Iterator<Item = Vec<Value>> {
+    let attributes = row.attributes().filter(move |attribute| attribute.name() == name);
+    attributes.map(|attribute| attribute.value().into_iter().map(|(_, value)| value).collect())
+}
+
+fn integer(value: &Value) -> Option<i128> {
+    Some(match *value {
+        Value::Bool(number) => number.into(),
+        Value::I8(number) => number.into(),
+        Value::U8(number) => number.into(),
+        Value::I16(number) => number.into(),
+        Value::U16(number) => number.into(),
+        Value::I32(number) => number.into(),
+        Value::U32(number) => number.into(),
+        Value::I64(number) | Value::ISize(number) => number.into(),
+        Value::U64(number) | Value::USize(number) => number.into(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,41 @@
+//! The Win32 API of the architecture being built for, as sorted lines of text.
+//!
+//! It is a crate of its own so that only builds for Windows fetch and read Microsoft's metadata.
+//!
+//! | Line | Means |
+//! | --- | --- |
+//! | `/kernel32 dll` | a DLL that the table has functions for |
+//! | `MAX_PATH = i32 260` | a number |
+//! | `SE_DEBUG_NAME text SeDebugPrivilege` | a string; `wtext` for a wide one |
+//! | `PCWSTR typedef wchar!*` | a typedef or an enumeration |
+//! | `POINT struct 0 0 x:i32 y:i32` | a record with its packing and alignment, or 0; also `union` |
+//! | `IUnknown opaque` | a record with no known members |
+//! | `WNDENUMPROC callback stdcall BOOL :HWND :LPARAM` | a pointer to a function |
+//! | `Sleep function kernel32 - stdcall void dwMilliseconds:u32` | `-`, or the symbol if that differs |
+//!
+//! A type is a name followed by any of `!` for `const`, `*`, and `[N]`. A bit-field has `:WIDTH` after
+//! its type. The name of a record that is declared inside another starts with a dot.
+
+static TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/table.txt"));
+
+/// Each name, with the rest of its line.
+pub fn entries() -> impl Iterator<Item = (&'static str, &'static str)> {
+    TABLE.lines().filter_map(|line| line.split_once(' '))
+}
+
+/// The rest of the line for `name`. A binary search, so only a few pages are ever read from disk.
+pub fn find(name: &str) -> Option<&'static str> {
+    let mut lines = TABLE;
+    while !lines.is_empty() {
+        let before_middle = &lines.as_bytes()[..lines.len() / 2];
+        let start = before_middle.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        let (line, after) = lines[start..].split_once('\n')?;
+        let (key, rest) = line.split_once(' ')?;
+        lines = match name.cmp(key) {
+            std::cmp::Ordering::Less => &lines[..start],
+            std::cmp::Ordering::Equal => return Some(rest),
+            std::cmp::Ordering::Greater => after,
+        };
+    }
+    None
+}
