@@ -156,8 +156,8 @@ impl Scope {
             if matches!(*definition, Macro::Computed(_)) || definition.is_function_like() {
                 return callable(unit, symbol);
             }
-            macro_value(unit, symbol).or_else(|cause| match unit.entity(symbol) {
-                Ok(Some(entity)) => Ok(Some(entity)),
+            macro_value(unit, symbol).or_else(|cause| match unit.declared(symbol) {
+                Some(Ok(entity)) => Ok(Some(entity)),
                 _ => Err(unusable_macro(unit, symbol, &cause)),
             })
         })
@@ -256,8 +256,9 @@ fn expanded_tokens(unit: &mut Unit, text: &str) -> Result<Vec<Token>> {
 ///
 /// Headers often cover a function with a macro that does the same. The function has types, so it wins.
 fn callable(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
-    let meaning = unit.names.meaning(symbol).clone();
-    let Some(definition) = meaning.definition.filter(|definition| definition.is_function_like()) else {
+    let Some(definition) =
+        unit.names.meaning(symbol).definition.clone().filter(|definition| definition.is_function_like())
+    else {
         return unit.entity(symbol);
     };
     let replacement =
@@ -266,10 +267,8 @@ fn callable(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
     let does_the_same = |ty: &Type| {
         ty.signature().is_some_and(|signature| replacement.variadic || signature.params.len() == takes)
     };
-    Ok(Some(match meaning.ordinary.as_deref().map(|declared| &declared.item) {
-        Some(Ok(function @ Entity::Function(declaration))) if does_the_same(&declaration.ty) => {
-            function.clone()
-        }
+    Ok(Some(match unit.declared(symbol) {
+        Some(Ok(Entity::Function(function))) if does_the_same(&function.ty) => Entity::Function(function),
         _ => Entity::Macro(unit.names.text(symbol).clone()),
     }))
 }

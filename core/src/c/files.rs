@@ -1,6 +1,7 @@
 //! The texts that a scope has read, and messages that point into them.
 
 use std::cell::OnceCell;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -74,7 +75,7 @@ impl File {
 /// The script's latest text, then every header.
 pub struct Files {
     files: Vec<File>,
-    by_path: FxHashMap<PathBuf, FileId>,
+    by_path: FxHashMap<OsString, FileId>,
 }
 
 impl Files {
@@ -89,13 +90,13 @@ impl Files {
 
     pub fn add(&mut self, file: File) -> FileId {
         let id = FileId(self.files.len() as u32);
-        self.by_path.insert(file.path.clone(), id);
+        self.by_path.insert(file.path.clone().into(), id);
         self.files.push(file);
         id
     }
 
     pub fn find(&self, path: &Path) -> Option<FileId> {
-        self.by_path.get(path).copied()
+        self.by_path.get(path.as_os_str()).copied()
     }
 
     pub fn get(&self, id: FileId) -> &File {
@@ -117,7 +118,7 @@ impl Files {
 
     pub fn truncate(&mut self, count: usize) {
         for file in self.files.drain(count..) {
-            self.by_path.remove(&file.path);
+            self.by_path.remove(file.path.as_os_str());
         }
     }
 

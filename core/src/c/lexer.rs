@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use memchr::{memchr, memchr2, memmem};
+use memchr::{memchr, memchr_iter, memchr2};
 
 use super::files::{FileId, Position};
 use super::names::{Names, Symbol};
@@ -26,7 +26,7 @@ pub fn normalize(mut text: String) -> String {
         }
         owed_lines += usize::from(continued);
     };
-    for backslash in memchr::memchr_iter(b'\\', text.as_bytes()) {
+    for backslash in memchr_iter(b'\\', text.as_bytes()) {
         // In GBK and Shift JIS, the second byte of a character may be that of a backslash.
         let half_a_character = text[..backslash].ends_with(char::REPLACEMENT_CHARACTER);
         let after = text[backslash + 1..].trim_start_matches([' ', '\t']);
@@ -124,7 +124,7 @@ impl Lexer {
         let start = self.offset;
         loop {
             let rest = &self.text.as_bytes()[self.offset..];
-            let plain = rest.iter().position(|byte| matches!(byte, b'\n' | b'/' | b'"' | b'\''));
+            let plain = rest.iter().position(|&byte| class(byte) == Class::Delimiter);
             let rest = &rest[plain.unwrap_or(rest.len())..];
             self.offset = self.text.len() - rest.len();
             match rest {
@@ -140,20 +140,32 @@ impl Lexer {
         self.text.as_bytes().get(self.offset).copied()
     }
 
+    #[inline]
     fn skip_blanks(&mut self) {
+        while self.byte() == Some(b' ') {
+            self.offset += 1;
+        }
+        if matches!(self.byte(), Some(b'\t' | 0x0b..=0x1a | b'/' | 0x80..)) {
+            self.skip_comments_and_rare_blanks();
+        }
+    }
+
+    fn skip_comments_and_rare_blanks(&mut self) {
         loop {
             let rest = &self.text.as_bytes()[self.offset..];
             self.offset += match rest {
                 // DOS editors end a file with Ctrl-Z.
                 [b' ' | b'\t' | 0x0b | 0x0c | 0x1a, ..] => 1,
                 [b'/', b'/', ..] => memchr(b'\n', rest).unwrap_or(rest.len()),
-                [b'/', b'*', inside @ ..] => match memmem::find(inside, b"*/") {
-                    Some(length) => length + 4,
-                    None => {
-                        self.open_comment = Some(self.position());
-                        rest.len()
+                [b'/', b'*', inside @ ..] => {
+                    match memchr_iter(b'/', inside).find(|&end| inside[..end].ends_with(b"*")) {
+                        Some(end) => end + 3,
+                        None => {
+                            self.open_comment = Some(self.position());
+                            rest.len()
+                        }
                     }
-                },
+                }
                 [0x80..=0xff, ..] => match self.text[self.offset..].chars().next() {
                     Some(blank) if is_blank(blank) => blank.len_utf8(),
                     _ => return,
@@ -162,6 +174,32 @@ impl Lexer {
             };
         }
     }
+}
+
+/// What the two innermost loops need to know about a byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    /// It can be part of an identifier.
+    Word,
+    /// It ends a line, or may start a comment or literal.
+    Delimiter,
+    Other,
+}
+
+fn class(byte: u8) -> Class {
+    static CLASSES: [Class; 256] = {
+        let (mut classes, mut byte) = ([Class::Other; 256], 0u8);
+        while byte.is_ascii() {
+            classes[byte as usize] = match byte {
+                b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' => Class::Word,
+                b'\n' | b'/' | b'"' | b'\'' => Class::Delimiter,
+                _ => Class::Other,
+            };
+            byte += 1;
+        }
+        classes
+    };
+    CLASSES[usize::from(byte)]
 }
 
 /// Text pasted from a web page brings no-break and zero-width spaces.
@@ -234,8 +272,7 @@ pub fn scan(text: &str) -> (Tok, usize) {
 /// An identifier, or a literal with an encoding prefix.
 fn scan_word(text: &str) -> (Tok, usize) {
     let bytes = text.as_bytes();
-    let is_word_byte = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$');
-    let ascii = bytes.iter().position(|byte| !is_word_byte(byte)).unwrap_or(bytes.len());
+    let ascii = bytes.iter().position(|&byte| class(byte) != Class::Word).unwrap_or(bytes.len());
     match bytes.get(ascii) {
         Some(b'"' | b'\'') if matches!(&text[..ascii], "L" | "u" | "U" | "u8") => {
             scan_quoted(bytes, ascii).unwrap_or((Tok::Identifier, ascii))

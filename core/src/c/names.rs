@@ -78,6 +78,7 @@ impl Names {
         symbol
     }
 
+    #[inline]
     pub fn find(&self, text: &str) -> Option<Symbol> {
         self.symbols.get(text).copied()
     }

@@ -20,6 +20,7 @@ enum Place {
 }
 
 /// A header that exists.
+#[derive(Clone)]
 pub struct Found {
     pub path: PathBuf,
     /// Where on the search path an `#include_next` in it starts.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::builtin;
 use super::files::{FileId, Files};
 use super::names::{Names, Symbol};
@@ -24,7 +26,7 @@ pub struct Unit {
     /// The headers that said `#pragma once`.
     pub read_once: Vec<FileId>,
     /// The macro that guards the whole of a header.
-    pub guards: rustc_hash::FxHashMap<FileId, Symbol>,
+    pub guards: FxHashMap<FileId, Symbol>,
 }
 
 impl Unit {
@@ -63,10 +65,20 @@ impl Unit {
         result
     }
 
+    /// What an identifier was declared as. Lines are counted only now, for the few that are used.
+    pub fn declared(&self, symbol: Symbol) -> Option<Result<Entity>> {
+        let declared = self.names.meaning(symbol).ordinary.as_ref()?;
+        let mut item = declared.item.clone();
+        if let Ok(Entity::Function(global) | Entity::Variable(global)) = &mut item {
+            global.origin = self.files.origin(declared.at);
+        }
+        Some(item)
+    }
+
     /// What an identifier means, apart from macros: as declared, or else built in, or else to a source.
     pub fn entity(&mut self, symbol: Symbol) -> Result<Option<Entity>> {
-        if let Some(declared) = &self.names.meaning(symbol).ordinary {
-            return declared.item.clone().map(Some);
+        if let Some(declared) = self.declared(symbol) {
+            return declared.map(Some);
         }
         let name = self.names.text(symbol);
         if let Some(entity) = builtin::entity(self.target, name) {

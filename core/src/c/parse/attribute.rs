@@ -66,10 +66,14 @@ impl Parser<'_> {
 
     /// `modifier = qualifier | convention | attribute | alignas | annotation`
     pub(super) fn modifier(&mut self, attributes: &mut Attributes, naming: Naming) -> Result<bool> {
-        if self.attribute_specifier(attributes)? {
-            return Ok(true);
-        }
         let token = self.current();
+        match token.kind {
+            Tok::Keyword(Keyword::Attribute | Keyword::Declspec | Keyword::Alignas) | Tok::OpenBracket => {
+                return self.attribute_specifier(attributes);
+            }
+            Tok::Keyword(_) | Tok::Identifier => {}
+            _ => return Ok(false),
+        }
         match self.modifier_word(0, naming) {
             Some(Keyword::Const) => attributes.is_const = true,
             Some(Keyword::Convention(convention)) => attributes.convention = Some(convention),

@@ -24,7 +24,7 @@ impl Parser<'_> {
             self.set(name, Ok(new));
             return Ok(());
         };
-        match compare(old, &new, name.at.in_header(), self.arithmetic.target) {
+        match compare((old, *at), (&new, name.at), self.arithmetic.target) {
             Repeat::AddsNothing => {}
             Repeat::Refines(refined) => self.set(name, Ok(refined)),
             Repeat::Conflicts if self.is_shipped(*at) => self.set(name, Ok(new)),
@@ -94,7 +94,7 @@ impl Parser<'_> {
     }
 }
 
-fn compare(old: &Entity, new: &Entity, in_header: bool, target: Target) -> Repeat {
+fn compare((old, old_at): (&Entity, Position), (new, at): (&Entity, Position), target: Target) -> Repeat {
     let (first, second, remake): (_, _, fn(Declaration) -> Entity) = match (old, new) {
         (Entity::Type(old), Entity::Type(new)) if old.is_compatible(new, target) => {
             return Repeat::AddsNothing;
@@ -106,7 +106,7 @@ fn compare(old: &Entity, new: &Entity, in_header: bool, target: Target) -> Repea
     };
     // Old headers say `int f();` for a function whose parameters come later.
     let lists_none = |ty: &Type| ty.signature().is_some_and(|signature| signature.params.is_empty());
-    let from_headers = in_header && first.origin.is_some();
+    let from_headers = old_at.in_header() && at.in_header();
     let is_vague = |ty: &Type| matches!(ty.kind(), Kind::Array(_, None)) || (from_headers && lists_none(ty));
     let either_unprototyped = from_headers && (lists_none(&first.ty) || lists_none(&second.ty));
     if !either_unprototyped && !first.ty.is_compatible(&second.ty, target) {
@@ -114,7 +114,7 @@ fn compare(old: &Entity, new: &Entity, in_header: bool, target: Target) -> Repea
     }
     // The script may declare a function again to add `out` or `str`.
     let second_says_more = !is_vague(&second.ty)
-        && (is_vague(&first.ty) || (!in_header && first.ty.to_string() != second.ty.to_string()));
+        && (is_vague(&first.ty) || (!at.in_header() && first.ty.to_string() != second.ty.to_string()));
     let symbol = second.symbol.clone().or_else(|| first.symbol.clone());
     match second_says_more {
         true => Repeat::Refines(remake(Declaration { symbol, ..second.clone() })),

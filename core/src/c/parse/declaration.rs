@@ -204,8 +204,9 @@ impl Parser<'_> {
             _ => {
                 let entity =
                     if matches!(ty.kind(), Kind::Function(_)) { Entity::Function } else { Entity::Variable };
-                let origin = self.input.unit.files.origin(name.at);
-                return self.bind(name, entity(Declaration { name: self.name(name), symbol, ty, origin }));
+
+                return self
+                    .bind(name, entity(Declaration { name: self.name(name), symbol, ty, origin: None }));
             }
         };
         let reason = self.error(name, format_args!("'{}' is {obstacle}", self.spelling(name)));

@@ -72,8 +72,12 @@ impl Parser<'_> {
     ) -> Result<Option<Token>> {
         loop {
             self.modifiers(attributes, naming)?;
-            steps.extend(std::mem::take(&mut attributes.is_const).then_some(Step::Const));
-            steps.extend(attributes.convention.take().map(Step::Convention));
+            if std::mem::take(&mut attributes.is_const) {
+                steps.push(Step::Const);
+            }
+            if let Some(convention) = attributes.convention.take() {
+                steps.push(Step::Convention(convention));
+            }
             // A C++ reference is passed as a pointer.
             if self.eat(Tok::Star) || self.eat(Tok::Amp) {
                 steps.push(Step::Pointer);

@@ -89,15 +89,20 @@ impl<'a> Parser<'a> {
         self.fatal.map_or(result, Err)
     }
 
-    fn fetch(&mut self) {
-        let fetched = match self.fatal {
-            Some(_) => Ok(Token::END),
-            None => self.input.next().and_then(|token| self.classify(token)),
-        };
-        self.tokens.push(fetched.unwrap_or_else(|error| {
-            self.fatal = Some(error);
-            Token::END
-        }));
+    /// Reads on to the token of this index.
+    #[inline(never)]
+    fn fetch(&mut self, index: usize) -> Token {
+        while self.tokens.len() <= index {
+            let fetched = match self.fatal {
+                Some(_) => Ok(Token::END),
+                None => self.input.next().and_then(|token| self.classify(token)),
+            };
+            self.tokens.push(fetched.unwrap_or_else(|error| {
+                self.fatal = Some(error);
+                Token::END
+            }));
+        }
+        self.tokens[index]
     }
 
     fn classify(&mut self, token: Token) -> Result<Token> {
@@ -128,17 +133,18 @@ impl<'a> Parser<'a> {
     }
 
     /// The token `distance` past the next one.
+    #[inline]
     fn ahead(&mut self, distance: usize) -> Token {
-        while self.tokens.len() <= self.cursor + distance {
-            self.fetch();
-        }
-        self.tokens[self.cursor + distance]
+        let index = self.cursor + distance;
+        self.tokens.get(index).copied().unwrap_or_else(|| self.fetch(index))
     }
 
+    #[inline]
     fn current(&mut self) -> Token {
         self.ahead(0)
     }
 
+    #[inline]
     fn peek(&mut self) -> Tok {
         self.ahead(0).kind
     }
@@ -149,6 +155,7 @@ impl<'a> Parser<'a> {
         token
     }
 
+    #[inline]
     fn eat(&mut self, kind: Tok) -> bool {
         let found = self.peek() == kind;
         self.cursor += usize::from(found);

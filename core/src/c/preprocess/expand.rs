@@ -41,15 +41,24 @@ impl Preprocessor<'_> {
             }
             invocation.arguments = self.arguments(name, params.len(), replacement.variadic)?;
         }
-        let mut tokens = self.substitute(&replacement.body, &mut invocation)?;
-        self.spend(1, name.at)?;
-        if let Some(first) = tokens.first_mut() {
-            first.spaced = name.spaced;
-            self.unit.names.set_expanding(name.symbol, true);
-            self.pending.push(Token { kind: Tok::MacroEnd, ..name });
-            self.pending.extend(tokens.iter().rev());
+        match replacement.is_literal {
+            true => self.push_expansion(name, &replacement.body)?,
+            false => {
+                let tokens = self.substitute(&replacement.body, &mut invocation)?;
+                self.push_expansion(name, &tokens)?;
+            }
         }
         Ok(true)
+    }
+
+    fn push_expansion(&mut self, name: Token, tokens: &[Token]) -> Result<()> {
+        if let [first, rest @ ..] = tokens {
+            self.unit.names.set_expanding(name.symbol, true);
+            self.pending.push(Token { kind: Tok::MacroEnd, ..name });
+            self.pending.extend(rest.iter().rev().map(|&token| Token { at: name.at, ..token }));
+            self.pending.push(Token { at: name.at, spaced: name.spaced, ..*first });
+        }
+        self.spend(1 + tokens.len(), name.at)
     }
 
     /// Makes the tokens of the macro `name`, and keeps them for its next use.
@@ -118,7 +127,7 @@ impl Preprocessor<'_> {
     /// `body` with the arguments put in, and `#` and `##` applied.
     fn substitute(&mut self, mut body: &[Token], invocation: &mut Invocation) -> Result<Vec<Token>> {
         let at = invocation.name.at;
-        let mut output: Vec<Token> = Vec::with_capacity(body.len());
+        let mut output: Vec<Token> = Vec::with_capacity(2 * body.len());
         // Where the operands that `##` has joined so far begin in `output`.
         let mut chain = 0;
         while let [first, rest @ ..] = body {
@@ -139,7 +148,8 @@ impl Preprocessor<'_> {
                 && let Some(&right) = output.get(start)
                 && let Some(joined) = self.paste(output[start - 1], right, at)?
             {
-                output.splice(start - 1..=start, [joined]);
+                output[start - 1] = joined;
+                output.remove(start);
             }
         }
         Ok(output)
@@ -188,6 +198,13 @@ impl Preprocessor<'_> {
     }
 
     fn expanded<'b>(&mut self, argument: &'b mut Argument, at: Position) -> Result<&'b [Token]> {
+        if !argument
+            .written
+            .iter()
+            .any(|token| token.kind == Tok::Identifier && self.is_defined(token.symbol))
+        {
+            return Ok(&argument.written);
+        }
         if argument.expanded.is_none() {
             argument.expanded = Some(self.expand_all(&argument.written, at)?);
         }
@@ -251,7 +268,8 @@ impl Preprocessor<'_> {
                 self.counter as usize - 1
             }
             Computed::Defined if self.in_condition => self.defined_operator(name)?.into(),
-            Computed::Defined => return Ok(false),
+            Computed::Platform if self.in_condition => 1,
+            Computed::Defined | Computed::Platform => return Ok(false),
             // It takes effect when the argument that holds it is read again, in its final place.
             Computed::Pragma if self.depth > 0 => return Ok(false),
             _ if !self.take_open_paren()? => return Ok(false),

@@ -1,5 +1,6 @@
 //! Enters and leaves files, and notices those that need not be read twice.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Preprocessor;
@@ -61,6 +62,9 @@ impl Guard {
     }
 }
 
+/// A header's name, the folder to look in first, and where on the search path to go on.
+pub type Request = (OsString, Option<OsString>, usize);
+
 /// The operand of an `#include`.
 pub struct HeaderName {
     path: PathBuf,
@@ -119,13 +123,20 @@ impl<'a> Preprocessor<'a> {
         let folder = self.unit.files.get(includer).path.parent().unwrap_or(Path::new(""));
         let beside = (name.quoted && !next).then_some(folder);
         let first = current.filter(|_| next).map_or(0, |file| file.next);
+        // Most includes are repeats, and each look at the disk is a system call.
+        let request =
+            (name.path.clone().into_os_string(), beside.map(|folder| folder.as_os_str().to_owned()), first);
+        if let Some(found) = self.found.get(&request) {
+            return Ok(found.clone());
+        }
         let search = &self.unit.search;
         // Vendors write `<sibling.h>` and expect their own folder to be on the path.
         let sibling = || search.find(&name.path, Some(folder), usize::MAX).filter(|_| !next);
-        search
-            .find(&name.path, beside, first)
-            .or_else(sibling)
-            .ok_or_else(|| search.not_found(&name.path, beside))
+        let Some(found) = search.find(&name.path, beside, first) else {
+            return sibling().ok_or_else(|| search.not_found(&name.path, beside));
+        };
+        self.found.insert(request, found.clone());
+        Ok(found)
     }
 
     fn enter_header(&mut self, found: &Found, is_own: bool) -> Result<()> {

@@ -8,6 +8,7 @@ use crate::c::files::{FileId, Position};
 use crate::c::lexer::Lexer;
 use crate::c::names::{Names, Symbol};
 use crate::c::token::{Tok, Token};
+use crate::target::{Arch, Os, Toolchain};
 use crate::{Result, Target, bail};
 
 /// What a macro's name stands for.
@@ -28,6 +29,8 @@ pub enum Computed {
     Line,
     Counter,
     Defined,
+    /// `linux` and the like: true in a condition, and elsewhere left as the name that it is.
+    Platform,
     HasInclude,
     HasIncludeNext,
     HasAttribute,
@@ -41,6 +44,8 @@ pub struct Replacement {
     pub params: Option<Vec<Symbol>>,
     pub variadic: bool,
     pub body: Vec<Token>,
+    /// Whether the body is its own expansion, with nothing to put in or to paste.
+    pub is_literal: bool,
 }
 
 impl Macro {
@@ -50,6 +55,8 @@ impl Macro {
             "__LINE__" => Computed::Line,
             "__COUNTER__" => Computed::Counter,
             "defined" => Computed::Defined,
+            "linux" | "unix" if target.os == Os::Linux => Computed::Platform,
+            "i386" if target.arch == Arch::X86 && target.toolchain == Toolchain::Gnu => Computed::Platform,
             "__has_include" => Computed::HasInclude,
             "__has_include_next" => Computed::HasIncludeNext,
             "__has_attribute" | "__has_c_attribute" | "__has_cpp_attribute" => Computed::HasAttribute,
@@ -109,7 +116,9 @@ impl Macro {
         if [body.first(), body.last()].into_iter().flatten().any(|token| token.kind == Tok::HashHash) {
             bail!(Declaration, "'##' needs a token on each side");
         }
-        Ok(Replacement { params, variadic, body })
+        let is_literal =
+            !variadic && !body.iter().any(|token| matches!(token.kind, Tok::Parameter(_) | Tok::HashHash));
+        Ok(Replacement { params, variadic, body, is_literal })
     }
 }
 

@@ -14,13 +14,16 @@ mod predefined;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub use macros::{Macro, Replacement};
 
 use self::condition::Conditional;
-use self::include::OpenFile;
+use self::include::{OpenFile, Request};
 use super::Unit;
 use super::files::{FileId, Position};
 use super::names::Symbol;
+use super::search::Found;
 use super::token::{Tok, Token};
 use crate::{Error, Result};
 
@@ -35,6 +38,7 @@ pub struct Preprocessor<'a> {
     pub unit: &'a mut Unit,
     /// The file being read, last, and those that include it.
     open: Vec<OpenFile>,
+    found: FxHashMap<Request, Found>,
     /// Tokens to read before any more of the file, in reverse.
     pending: Vec<Token>,
     conditionals: Vec<Conditional>,
@@ -58,6 +62,7 @@ impl<'a> Preprocessor<'a> {
         Self {
             unit,
             open: Vec::new(),
+            found: FxHashMap::default(),
             pending: Vec::new(),
             conditionals: Vec::new(),
             in_condition: false,
@@ -81,6 +86,7 @@ impl<'a> Preprocessor<'a> {
     }
 
     /// The next token after expansion.
+    #[inline]
     pub fn next(&mut self) -> Result<Token> {
         loop {
             let token = self.next_unexpanded()?;
@@ -91,6 +97,7 @@ impl<'a> Preprocessor<'a> {
         }
     }
 
+    #[inline]
     fn next_unexpanded(&mut self) -> Result<Token> {
         while let Some(mut token) = self.pending.pop() {
             match token.kind {

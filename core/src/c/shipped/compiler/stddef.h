@@ -6,12 +6,12 @@
 #if !defined __need_size_t && !defined __need_ptrdiff_t && !defined __need_wchar_t \
     && !defined __need_wint_t && !defined __need_NULL && !defined _STDDEF_H
 #define _STDDEF_H
+#define __need_NULL
 
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;
 typedef __WCHAR_TYPE__ wchar_t;
 
-#undef offsetof
 #define offsetof(type, member) __builtin_offsetof(type, member)
 
 #if defined _MSC_VER
@@ -26,11 +26,11 @@ typedef struct {
 #endif
 } max_align_t;
 #endif
-
 #endif
 
-#undef NULL
+#ifdef __need_NULL
 #define NULL ((void *)0)
+#endif
 
 #undef __need_size_t
 #undef __need_ptrdiff_t
