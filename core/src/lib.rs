@@ -19,8 +19,24 @@ pub mod types;
 pub mod win32;
 
 // Running: this process only.
+#[allow(unsafe_code)]
+pub mod call;
+#[allow(unsafe_code)]
+pub mod callback;
+pub mod convert;
 mod dl;
+#[allow(unsafe_code)]
+pub mod host;
+pub mod library;
+mod lifetime;
 pub mod loader;
+pub mod macro_call;
+#[allow(unsafe_code)]
+pub mod memory;
+#[allow(unsafe_code)]
+pub mod rust;
+#[allow(unsafe_code)]
+pub mod shape;
 pub mod sys;
 
 pub use error::{Error, ErrorKind, Result};

@@ -37,3 +37,13 @@ pub fn set_last_error(#[cfg_attr(not(windows), expect(unused_variables))] code: 
     #[cfg(windows)]
     SetLastError(code);
 }
+
+/// What an `errno` value means, in the C runtime's words.
+pub fn describe(code: c_int) -> String {
+    unsafe extern "C" {
+        safe fn strerror(code: c_int) -> *const std::ffi::c_char;
+    }
+    // SAFETY: it gives a string for any code, which is copied before the next call.
+    let text = unsafe { std::ffi::CStr::from_ptr(strerror(code)) };
+    format!("{} (errno {code})", text.to_string_lossy())
+}

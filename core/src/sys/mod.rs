@@ -8,6 +8,7 @@ mod caller;
 pub mod errno;
 pub mod float;
 mod portable;
+mod probe;
 mod trampoline;
 pub mod va_list;
 
@@ -22,4 +23,5 @@ cfg_select! {
 }
 
 pub use caller::{Backend, Caller, Fault};
+pub use probe::is_readable;
 pub use trampoline::{Handler, Incoming, Trampoline};

@@ -1,0 +1,158 @@
+//! One function over whole arrays, in a single native loop.
+
+use super::frame::Room;
+use super::held::Held;
+use super::plan::{Plan, Slot};
+use super::{Thread, run};
+use crate::abi::Passing;
+use crate::convert::{aggregate, mismatch};
+use crate::host::{Fact, Host};
+use crate::memory::{self, Data, Place, Role};
+use crate::shape::{Form, Shape, TypeRef};
+use crate::sys::Fault;
+use crate::types::Direction;
+use crate::{Result, bail};
+
+/// An array that gives one argument to each call, or takes each result.
+#[derive(Clone, Copy)]
+struct Column<'p> {
+    slot: &'p Slot,
+    address: usize,
+    size: usize,
+}
+
+/// Calls `function` once for each row of `columns`, and gives the results as an array, or in `out`.
+///
+/// A column is an array, buffer or list of its parameter's type. Anything else is one value for all
+/// rows, and so is whatever is given for a pointer.
+pub fn map<H: Host>(
+    host: H,
+    function: H::Value,
+    columns: &[H::Value],
+    out: Option<H::Value>,
+) -> Result<H::Owned> {
+    let Fact::Function(function) = host.inspect(function)? else {
+        return Err(mismatch(host, "a C function", function));
+    };
+    let plan = function.plan();
+    let (label, result) = (function.label(), plan.result.shape());
+    let is_plain =
+        plan.arguments.iter().all(|slot| slot.direction == Direction::In) && !plan.signature.variadic;
+    if !is_plain || function.fails_on().is_some() || function.free().is_some() {
+        bail!(Type, "map cannot run {label}, which has '...', out-parameters, fails_on or free");
+    }
+    if columns.len() != plan.inputs {
+        return Err(function.wrong_count(columns.len()));
+    }
+    let (mut room, mut spill, mut held) = (Room::new(), Vec::new(), Held::new());
+    let frame = room.frame_for(plan, &mut spill);
+    let (mut inputs, mut rows) = (Vec::new(), None);
+    for (position, (slot, &value)) in plan.arguments.iter().zip(columns).enumerate() {
+        let mut add = || {
+            if !is_column(host, slot.shape(), value)? {
+                return run::put(host, slot, position, frame, Some(value), &mut held);
+            }
+            let pointer = slot.shape().const_pointer();
+            inputs.push(column(host, slot, pointer, value, &mut rows, &mut held)?);
+            Ok(())
+        };
+        add().map_err(|error| function.at_argument(error, plan, position))?;
+    }
+    let (output, results) = match (out, rows) {
+        (Some(_), _) if result.form == Form::Void => bail!(Type, "{label} returns nothing to put in 'out'"),
+        (None, None) => {
+            bail!(Type, "map needs at least one array, or 'out', to know how often to call {label}")
+        }
+        (None, Some(_)) if result.form == Form::Void => (None, host.null()),
+        (out, _) => {
+            let element = result.namespace().shape(&result.ty().unqualified());
+            let results = match out {
+                Some(out) => host.own(out),
+                None => memory::zeroed(host, TypeRef { shape: element.array(), length: rows })?.value,
+            };
+            let output =
+                column(host, &plan.result, element.pointer(), host.borrow(&results), &mut rows, &mut held);
+            (Some(output.map_err(|error| error.at("map's 'out'"))?), results)
+        }
+    };
+    let _open = function.namespace().gate.enter::<H>().ok_or_else(|| function.unloaded())?;
+    let job = Job { plan, code: function.code, frame, inputs: &inputs, output, rows: rows.unwrap_or(0) };
+    function.guarded(host, plan, || job.run())?;
+    held.failure().map_or(Ok(results), |(error, _)| Err(error))
+}
+
+fn is_column<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<bool> {
+    Ok(match host.inspect(value)? {
+        _ if shape.form.is_pointer() => false,
+        Fact::Object(object) => object.role() == Role::Array,
+        Fact::Buffer | Fact::Sequence(_) => true,
+        _ => false,
+    })
+}
+
+/// Holds `value` as an array that a `pointer` may point to, with as many `rows` as the others.
+fn column<'p, 'a, H: Host>(
+    host: H,
+    slot: &'p Slot,
+    pointer: &'a Shape,
+    value: H::Value,
+    rows: &mut Option<usize>,
+    held: &mut Held<'a, H>,
+) -> Result<Column<'p>> {
+    let element = pointer.inner();
+    let (length, size) = (aggregate::count_items(host, element, value)?, element.size()?);
+    if *rows.get_or_insert(length) != length {
+        bail!(Value, "it has {length} items, and the arrays before it have {}", rows.unwrap_or(0));
+    }
+    let is_exact = match host.inspect(value)? {
+        Fact::Buffer => host.buffer(value)?.0.item_size == size,
+        Fact::Object(object) => Data::new(host, value, object).target().matches(element),
+        fact => matches!(fact, Fact::Sequence(_)),
+    };
+    // Checked here too, because a pointer to bytes would take any memory.
+    if element.is_raw() && !is_exact {
+        return Err(mismatch(host, &format!("an array of '{}'", element.ty().unqualified()), value));
+    }
+    let address = held.pointer(host, pointer, Some(length), 0, value)?;
+    Ok(Column { slot, address, size })
+}
+
+/// The loop itself. It runs outside the interpreter.
+struct Job<'j, H: Host> {
+    plan: &'j Plan,
+    code: usize,
+    frame: Place<'j, H>,
+    inputs: &'j [Column<'j>],
+    output: Option<Column<'j>>,
+    rows: usize,
+}
+
+impl<H: Host> Job<'_, H> {
+    fn run(&self) -> Result<(), Fault> {
+        let (frame, thread) = (self.frame, Thread::current());
+        let locate = |at: u32| frame.address + at as usize;
+        // A callee may overwrite what it gets by reference, so then each row starts from a copy.
+        let by_reference =
+            self.plan.arguments.iter().any(|slot| matches!(slot.passing, Passing::Indirect { .. }));
+        if matches!(self.plan.result.passing, Passing::Indirect { .. }) {
+            self.plan.result.scatter(frame.at(self.plan.result.at), locate);
+        }
+        let pristine = by_reference.then(|| frame.bytes(self.plan.frame_size).to_vec());
+        for row in (0..self.rows).take_while(|_| !thread.has_failed()) {
+            if let Some(pristine) = &pristine {
+                frame.write_bytes(pristine);
+            }
+            for &Column { slot, address, size } in self.inputs {
+                frame.at(slot.at).write_bytes(Place::<H>::foreign(address + row * size).bytes(size));
+                slot.scatter(frame.at(slot.at), locate);
+            }
+            // SAFETY: the frame was filled by this plan. That the signature is true is the script's promise.
+            unsafe { self.plan.caller.call(self.code, frame.address as *mut u8)? };
+            if let Some(Column { slot, address, size }) = self.output {
+                slot.gather(frame.at(slot.at), locate);
+                Place::<H>::foreign(address + row * size).write_bytes(frame.at(slot.at).bytes(size));
+            }
+        }
+        Ok(())
+    }
+}

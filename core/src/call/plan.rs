@@ -1,0 +1,157 @@
+//! A signature, compiled to where each value goes and how it gets there.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::abi::Passing;
+use crate::shape::{Form, Namespace, Shape, ShapePtr, TypeRef};
+use crate::sys::Caller;
+use crate::types::{Direction, Int, Param, Signature, Type};
+use crate::{Result, bail};
+
+/// The quick way to fill a slot. Each falls back on the full rules when a value is not plain.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shortcut {
+    /// An integer that is written as a whole machine word.
+    Word,
+    /// A 64-bit integer on a 32-bit machine.
+    Long,
+    F64,
+    F32,
+    /// A pointer to `const` bytes or `const void`, which a string may stand for.
+    Bytes,
+    /// Any other pointer.
+    Pointer,
+    None,
+}
+
+/// One argument, or the result.
+pub(crate) struct Slot {
+    pub shortcut: Shortcut,
+    /// Where in the frame the value is whole: in place, as a copy, or before it is split.
+    pub at: usize,
+    /// The values that fit, if it is an integer.
+    pub range: (i64, i64),
+    shape: ShapePtr,
+    pub passing: Passing,
+    pub direction: Direction,
+    pub non_null: bool,
+    /// The `N` of a parameter written `T name[N]`.
+    pub length: Option<usize>,
+    /// Where in the frame the scalar lies that an out-parameter points to.
+    pub cell: Option<usize>,
+}
+
+impl Slot {
+    #[inline(always)]
+    pub fn shape<'a>(&self) -> &'a Shape {
+        self.shape.get()
+    }
+
+    /// The type of what an out-parameter points to.
+    pub fn output_type<'a>(&self) -> TypeRef<'a> {
+        let target = self.shape().inner();
+        self.length.map_or(target.into(), |length| TypeRef { shape: target.array(), length: Some(length) })
+    }
+}
+
+/// How to call functions of one signature, with one list of variadic types.
+pub(crate) struct Plan {
+    /// The fixed arguments, then the variadic ones.
+    pub arguments: Box<[Slot]>,
+    pub result: Slot,
+    pub caller: Arc<Caller>,
+    /// How many arguments a script gives.
+    pub inputs: usize,
+    pub has_outputs: bool,
+    pub frame_size: usize,
+    pub frame_align: usize,
+    /// Whether the result lies whole in the frame after a call, with nothing done before it.
+    pub result_is_whole: bool,
+    pub signature: Arc<Signature>,
+    /// The next plan for the same signature, with other variadic types.
+    pub variant: OnceLock<Box<Plan>>,
+}
+
+impl Plan {
+    pub fn new(namespace: &Namespace, signature: Arc<Signature>, variadic: &[&Shape]) -> Result<Self> {
+        let types: Vec<Type> = variadic.iter().map(|shape| shape.ty().clone()).collect();
+        let caller = Arc::new(Caller::new(namespace.target(), &signature, &types, namespace.backend)?);
+        let placement = caller.placement();
+        let mut frame_size = placement.frame.size as usize;
+        let mut reserve = |size: usize| {
+            let at = frame_size.next_multiple_of(16);
+            frame_size = at + size;
+            at
+        };
+        let extra: Vec<Param> = types.into_iter().map(Param::new).collect();
+        let shapes =
+            signature.params.iter().map(|param| namespace.shape(&param.ty)).chain(variadic.iter().copied());
+        let params = signature.params.iter().chain(&extra).zip(shapes).zip(&placement.args);
+        let arguments = params.map(|((param, shape), passing)| slot(param, shape, passing, &mut reserve));
+        let arguments: Box<[Slot]> = arguments.collect::<Result<_>>()?;
+        let result = Param::new(signature.result.clone());
+        let result = slot(&result, namespace.shape(&result.ty), &placement.result, &mut reserve)?;
+        Ok(Self {
+            inputs: arguments.iter().filter(|slot| slot.direction != Direction::Out).count(),
+            has_outputs: arguments.iter().any(|slot| slot.direction != Direction::In),
+            arguments,
+            result_is_whole: matches!(result.passing, Passing::Whole { .. } | Passing::Ignored),
+            result,
+            frame_size,
+            frame_align: (placement.frame.align as usize).max(16),
+            caller,
+            signature,
+            variant: OnceLock::new(),
+        })
+    }
+
+    /// The out-parameters.
+    pub fn outputs(&self) -> impl Iterator<Item = &Slot> {
+        self.arguments.iter().filter(|slot| slot.direction != Direction::In)
+    }
+}
+
+fn slot(
+    param: &Param,
+    shape: &Shape,
+    passing: &Passing,
+    reserve: &mut impl FnMut(usize) -> usize,
+) -> Result<Slot> {
+    let at = match *passing {
+        Passing::Whole { at, .. } | Passing::Indirect { copy: at, .. } => at as usize,
+        Passing::Split(_) | Passing::Ignored => reserve(shape.size().unwrap_or(0)),
+    };
+    let length = param.length.map(|length| length as usize);
+    let mut cell = None;
+    if param.direction != Direction::In {
+        let target = shape.inner();
+        let is_string =
+            target.ty().as_int() == Some(Int::Char) || target.text_unit().is_some_and(|unit| unit > 1);
+        if length.is_none() && (is_string || target.form == Form::Void) {
+            bail!(
+                Declaration,
+                "'out {shape}' does not say how much C writes; give a length, as in 'out char name[64]', or pass a buffer"
+            );
+        }
+        let size = target.size()?;
+        let is_scalar =
+            target.form.is_arithmetic() || (target.form.is_pointer() && param.direction == Direction::Out);
+        cell = (is_scalar && length.is_none()).then(|| reserve(size));
+    }
+    let room = if let Passing::Whole { room, .. } = *passing { room as usize } else { 0 };
+    let shortcut = match (shape.form, shape.form.integer()) {
+        _ if room == 0 || param.direction != Direction::In || length.is_some() => Shortcut::None,
+        (_, Some((width, _))) if width <= usize::BITS && room >= size_of::<usize>() => Shortcut::Word,
+        (_, Some((64, _))) => Shortcut::Long,
+        (Form::F64, _) => Shortcut::F64,
+        (Form::F32, _) => Shortcut::F32,
+        (Form::Pointer | Form::Text, _) if shape.inner().is_raw() && shape.inner().is_const => {
+            Shortcut::Bytes
+        }
+        (Form::Pointer | Form::Text, _) => Shortcut::Pointer,
+        _ => Shortcut::None,
+    };
+    let (range, passing, direction, non_null) =
+        (shape.range, passing.clone(), param.direction, param.non_null);
+    Ok(Slot { shortcut, at, range, shape: ShapePtr::new(shape), passing, direction, non_null, length, cell })
+}

@@ -1,0 +1,192 @@
+//! What a finished call gives the script.
+
+use smallvec::SmallVec;
+
+use super::held::{Held, Hold};
+use super::plan::{Plan, Slot};
+use super::{Function, errno, keeping_errno, last_error};
+use crate::convert::{self, Integer, pointer};
+use crate::host::{Arguments, Host};
+use crate::memory::{self, Data, Made, Object, Place};
+use crate::shape::{Form, Shape};
+use crate::types::{Direction, Int};
+use crate::{Error, ErrorKind, Result};
+
+/// A call that has returned, while all that it used is still held.
+pub(super) struct Returned<'r, 'a, H: Host, A> {
+    pub host: H,
+    pub function: &'r Function,
+    pub plan: &'r Plan,
+    pub frame: Place<'r, H>,
+    pub args: A,
+    pub held: &'r Held<'a, H>,
+}
+
+impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
+    /// The result, then the out-parameters.
+    #[inline(always)]
+    pub fn results(self, fails_on: Option<Integer>) -> Result<H::Results> {
+        let (host, slot) = (self.host, &self.plan.result);
+        let (shape, place) = (slot.shape(), self.frame.at(slot.at));
+        if !self.plan.result_is_whole {
+            slot.gather(place, |at| self.frame.address + at as usize);
+        }
+        if let Some(failure) = fails_on {
+            self.check_success(shape, place, failure)?;
+        }
+        let result = match shape.form {
+            Form::Void => None,
+            form if form.is_arithmetic() => Some(convert::load(host, shape, place)?),
+            _ => Some(self.load(shape, place, true)?),
+        };
+        match result {
+            _ if self.plan.has_outputs => self.with_outputs(result),
+            Some(result) => Ok(host.one_result(result)),
+            None => Ok(host.no_result()),
+        }
+    }
+
+    #[inline(never)]
+    fn check_success(&self, shape: &Shape, place: Place<'_, H>, failure: Integer) -> Result<()> {
+        let result = match shape.form {
+            Form::Pointer | Form::Text => Integer::from(place.read::<usize>() as u128),
+            _ => convert::read_integer(shape, place),
+        };
+        if result != failure {
+            return Ok(());
+        }
+        let (errno, last_error) = (errno(), last_error());
+        let reason = match (errno, last_error) {
+            (0, 0) => format!("it returned {result}, and set no error code"),
+            (0, code) => std::io::Error::from_raw_os_error(code.cast_signed()).to_string(),
+            (code, _) => crate::sys::errno::describe(code),
+        };
+        Err(Error::new(
+            ErrorKind::Os { errno, last_error },
+            format_args!("{} failed: {reason}", self.function.label()),
+        ))
+    }
+
+    #[inline(never)]
+    fn with_outputs(&self, result: Option<H::Owned>) -> Result<H::Results> {
+        let mut values: SmallVec<[H::Owned; 4]> = result.into_iter().collect();
+        let mut owners = self
+            .held
+            .others
+            .iter()
+            .filter_map(|hold| if let Hold::Output(made) = hold { Some(made) } else { None });
+        let frees = !self.plan.result.shape().form.is_pointer();
+        for slot in self.plan.outputs() {
+            match slot.cell {
+                Some(at) => values.push(self.load(slot.shape().inner(), self.frame.at(at), frees)?),
+                None => values.extend(owners.next().map(|made| self.owned_output(slot, made)).transpose()?),
+            }
+        }
+        match values.pop() {
+            Some(only) if values.is_empty() => Ok(self.host.one_result(only)),
+            last => {
+                values.extend(last);
+                self.host.many_results(values.into_iter())
+            }
+        }
+    }
+
+    fn owned_output(&self, slot: &Slot, made: &Made<'_, H>) -> Result<H::Owned> {
+        let (target, value) = (slot.shape().inner(), self.host.borrow(&made.value));
+        let data = Data::new(self.host, value, made.object);
+        match (slot.length, target.text_unit()) {
+            (Some(_), Some(unit)) if unit > 1 || target.ty().as_int() == Some(Int::Char) => data.string(None),
+            (None, _) if slot.direction == Direction::InOut && target.form.is_pointer() => data.index(0),
+            _ => Ok(self.host.own(value)),
+        }
+    }
+
+    /// Reads a result or an out-parameter, which is the script's to free if `frees` and `free=` say so.
+    #[inline(never)]
+    fn load(&self, shape: &Shape, place: Place<'_, H>, frees: bool) -> Result<H::Owned> {
+        let host = self.host;
+        if shape.form.is_pointer() {
+            return match (place.read(), self.function.free().filter(|_| frees)) {
+                (0, _) => Ok(host.null()),
+                (address, Some(free)) => owned_pointer(host, shape, address, free),
+                (address, None) => self
+                    .keeping_argument(shape, address)?
+                    .map_or_else(|| pointer::from_address(host, shape, address, None), Ok),
+            };
+        }
+        if !shape.form.is_aggregate() {
+            return convert::load(host, shape, place);
+        }
+        let made = memory::copied(host, shape, place.address)?;
+        let copy = made.place(host);
+        shape.each_pointer(0, &mut |offset, field| {
+            let address = copy.at(offset).read();
+            match self.keeping_argument(field.inner().pointer(), address)? {
+                Some(kept) => copy.at(offset).write_pointer(host, address, Some(host.borrow(&kept))),
+                None => Ok(()),
+            }
+        })?;
+        Ok(made.value)
+    }
+
+    /// A pointer that keeps alive the argument that `address` points into, if there is one.
+    #[inline(always)]
+    fn keeping_argument(&self, shape: &Shape, address: usize) -> Result<Option<H::Owned>> {
+        let host = self.host;
+        let into_object = |value: H::Value, object: &Object| {
+            let inside = object.region().is_some() && object.reaches(address);
+            inside.then(|| pointer::from_address(host, shape, address, Some(Data::new(host, value, object))))
+        };
+        let within = |start: usize, size: usize| address.wrapping_sub(start) <= size;
+        let as_result = |kept: Result<H::Owned>| match shape.form {
+            Form::Text => Data::of(host, host.borrow(&kept?))?.string(None),
+            _ => kept,
+        };
+        let inputs = self.plan.arguments.iter().filter(|slot| slot.direction != Direction::Out);
+        for (index, _) in inputs.enumerate().filter(|(_, slot)| !slot.shape().form.is_arithmetic()) {
+            let value = self.args.get(index);
+            let found = match host.object(value) {
+                Some(object) => into_object(value, object),
+                None => host.text(value).map(|text| (text.bytes.as_ptr().addr(), text.bytes.len())).and_then(
+                    |(start, size)| {
+                        let pointer = Object::pointer(shape, address);
+                        within(start, size).then(|| {
+                            as_result(memory::borrowed(host, pointer, (start, size + 1), true, value))
+                        })
+                    },
+                ),
+            };
+            if let Some(found) = found {
+                return found.map(Some);
+            }
+        }
+        let in_hold = |hold: &Hold<'_, H>| match hold {
+            Hold::Value(value) | Hold::Output(Made { value, .. }) | Hold::Copy(Made { value, .. }, ..) => {
+                into_object(host.borrow(value), host.object(host.borrow(value))?)
+            }
+            Hold::Buffer(value, buffer, _) => within(buffer.address, buffer.size)
+                .then(|| as_result(pointer::into_buffer(host, shape, address, buffer, *value))),
+            Hold::Callback(_) => None,
+        };
+        self.held.others.iter().find_map(in_hold).transpose()
+    }
+}
+
+/// A pointer that `free` releases: at once if it becomes text, else when the script lets go of it.
+fn owned_pointer<H: Host>(
+    host: H,
+    shape: &Shape,
+    address: usize,
+    free: &std::sync::Arc<Function>,
+) -> Result<H::Owned> {
+    let parameter = free.plan().arguments[0].shape();
+    let argument = Object::pointer(parameter, address).publish(host, None)?;
+    if shape.form == Form::Text {
+        let text = pointer::from_address(host, shape, address, None);
+        keeping_errno(|| free.call(host, &[host.borrow(&argument)][..]))?;
+        return text;
+    }
+    let destructor = host.new_function(free.clone())?;
+    let subject = Data::of(host, host.borrow(&argument))?;
+    memory::with_destructor(Object::pointer(shape, address), subject, host.borrow(&destructor))
+}

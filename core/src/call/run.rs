@@ -1,0 +1,269 @@
+//! Running a plan: arguments in, the call, and its errors.
+
+use super::frame::Room;
+use super::held::{Held, Hold};
+use super::plan::{Plan, Shortcut, Slot};
+use super::results::Returned;
+use super::{Function, Thread, variadic};
+use crate::abi::Passing;
+use crate::convert::{self, text};
+use crate::host::{Arguments, Host};
+use crate::memory::{self, Data, Place, Role};
+use crate::shape::Form;
+use crate::sys::{Fault, va_list};
+use crate::types::Direction;
+use crate::{Error, Result, bail, error};
+
+impl Function {
+    /// Whether [`Function::call_numeric`] is the faster entry: only numbers go in and out.
+    pub fn is_numeric(&self) -> bool {
+        let plan = self.plan();
+        let is_number = |slot: &Slot| slot.shortcut != Shortcut::None && slot.shape().form.is_arithmetic();
+        let result = plan.result.shape().form;
+        plan.arguments.iter().all(is_number)
+            && (result.is_arithmetic() || result == Form::Void)
+            && plan.result_is_whole
+            && Room::fits(plan)
+            && !plan.signature.variadic
+            && self.fails_on().is_none()
+    }
+
+    /// [`Function::call`] with everything left out that numbers do not need.
+    ///
+    /// # Safety
+    ///
+    /// [`Function::is_numeric`] holds.
+    #[inline(always)]
+    pub unsafe fn call_numeric<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+        let plan = self.plan();
+        let mut room = Room::new();
+        let frame = room.frame();
+        let put = |(index, slot): (usize, &Slot)| slot.put_number(host, frame.at(slot.at), args.get(index));
+        if args.count() != plan.arguments.len()
+            || plan.arguments.iter().enumerate().try_for_each(put).is_none()
+        {
+            return self.call_rarely(host, args);
+        }
+        let open = self.namespace().gate.enter::<H>().ok_or_else(|| self.unloaded())?;
+        self.invoke(host, plan, frame)?;
+        drop(open);
+        match plan.result.shape() {
+            shape if shape.form == Form::Void => Ok(host.no_result()),
+            shape => Ok(host.one_result(convert::load(host, shape, frame.at(plan.result.at))?)),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn call_rarely<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+        self.call(host, args)
+    }
+
+    /// Converts `args`, calls C, and converts what it gives. If an argument is bad, C is not called.
+    #[inline(never)]
+    pub fn call<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+        let mut uncached = None;
+        let mut plan = self.plan();
+        if plan.signature.variadic && args.count() >= plan.inputs {
+            plan = variadic::plan_for(host, self, args, &mut uncached)?;
+        }
+        if args.count() != plan.inputs {
+            return Err(self.wrong_count(args.count()));
+        }
+        let (mut room, mut spill, mut held) = (Room::new(), Vec::new(), Held::new());
+        let frame = room.frame_for(plan, &mut spill);
+        let mut given = 0;
+        for (position, slot) in plan.arguments.iter().enumerate() {
+            let value = (slot.direction != Direction::Out).then(|| args.get(given));
+            given += usize::from(value.is_some());
+            if value.and_then(|value| put_plainly(host, slot, frame.at(slot.at), value, &mut held)).is_none()
+            {
+                put(host, slot, position, frame, value, &mut held)
+                    .map_err(|error| self.at_argument(error, plan, position))?;
+            }
+        }
+        // Held until the results are read, which may lie in the library's own memory.
+        let _open = self.namespace().gate.enter::<H>().ok_or_else(|| self.unloaded())?;
+        if !plan.result_is_whole && matches!(plan.result.passing, Passing::Indirect { .. }) {
+            plan.result.scatter(frame.at(plan.result.at), |at| frame.address + at as usize);
+        }
+        let fails_on = self.fails_on();
+        if fails_on.is_some() {
+            super::set_errno(0);
+            super::set_last_error(0);
+        }
+        let outcome = self.invoke(host, plan, frame);
+        if !held.others.is_empty()
+            && let Some((error, position)) = held.failure()
+        {
+            outcome?;
+            return Err(position.map_or(error.clone(), |position| self.at_argument(error, plan, position)));
+        }
+        outcome?;
+        Returned { host, function: self, plan, frame, args, held: &held }.results(fails_on)
+    }
+
+    /// Calls C with a filled frame, while the caller keeps the library open.
+    #[inline(always)]
+    pub(super) fn invoke<H: Host>(&self, host: H, plan: &Plan, frame: Place<'_, H>) -> Result<()> {
+        // SAFETY: the frame was filled by this plan. That the signature is true is the script's promise.
+        self.guarded(host, plan, || unsafe { plan.caller.call(self.code, frame.address as *mut u8) })
+    }
+
+    /// Runs `calls` outside the interpreter, and raises what went wrong in them or their callbacks.
+    #[inline(always)]
+    pub(super) fn guarded<H: Host>(
+        &self,
+        host: H,
+        plan: &Plan,
+        calls: impl FnOnce() -> Result<(), Fault>,
+    ) -> Result<()> {
+        let (thread, errno) = (Thread::current(), self.namespace().errno);
+        let outcome = host.unlocked(self.blocking, || thread.around_call(errno, calls));
+        if outcome.is_err() || thread.has_failed() { self.trouble(plan, outcome) } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn trouble(&self, plan: &Plan, outcome: Result<(), Fault>) -> Result<()> {
+        let outcome = outcome.map_err(|fault| fault.explain(&plan.caller).at(self.label()));
+        Thread::current().take_failure().map_or(outcome, Err)
+    }
+
+    #[cold]
+    pub(super) fn wrong_count(&self, given: usize) -> Error {
+        let (wanted, least) = (self.plan().inputs, if self.signature().variadic { "at least " } else { "" });
+        let plural = if wanted == 1 { "" } else { "s" };
+        error!(
+            Type,
+            "{} takes {least}{wanted} argument{plural}, got {given}: {}",
+            self.label(),
+            self.prototype()
+        )
+    }
+
+    /// Names the argument at `position` in an error. Scripts do not count out-parameters.
+    #[cold]
+    pub(super) fn at_argument(&self, error: Error, plan: &Plan, position: usize) -> Error {
+        let number =
+            1 + plan.arguments[..position].iter().filter(|slot| slot.direction != Direction::Out).count();
+        let name = plan.signature.params.get(position).and_then(|param| param.name.as_deref());
+        let name = name.map(|name| format!(" '{name}'")).unwrap_or_default();
+        error.at(format_args!(
+            "{} argument {number}{name} ({})",
+            self.label(),
+            plan.arguments[position].shape()
+        ))
+    }
+}
+
+/// Fills a slot by its shortcut. It gives `None` if the value needs the full rules.
+#[inline(always)]
+fn put_plainly<H: Host>(
+    host: H,
+    slot: &Slot,
+    place: Place<'_, H>,
+    value: H::Value,
+    held: &mut Held<'_, H>,
+) -> Option<()> {
+    let string = match slot.shortcut {
+        Shortcut::Bytes => host.text(value).filter(|&string| text::is_whole(string)),
+        Shortcut::Pointer => None,
+        _ => return slot.put_number(host, place, value),
+    };
+    let address = match string {
+        Some(string) => string.bytes.as_ptr().expose_provenance(),
+        None => held.plain_pointer(host, slot.shape().inner(), value)?,
+    };
+    place.write(address);
+    Some(())
+}
+
+/// Fills a slot by the full rules. An out-parameter has no value.
+#[inline(never)]
+pub(super) fn put<H: Host>(
+    host: H,
+    slot: &Slot,
+    position: usize,
+    frame: Place<'_, H>,
+    value: Option<H::Value>,
+    held: &mut Held<'_, H>,
+) -> Result<()> {
+    let (shape, place) = (slot.shape(), frame.at(slot.at));
+    match value.filter(|_| slot.direction == Direction::In) {
+        None => place.write(put_output(host, slot, frame, value, held)?),
+        Some(value) if shape.form.is_pointer() => {
+            match held.pointer(host, shape, slot.length, position, value)? {
+                0 if slot.non_null => bail!(Value, "it is declared nonnull, so NULL would crash"),
+                address => place.write(address),
+            }
+        }
+        Some(value) if shape.form.is_arithmetic() => convert::store(host, shape, place, value)?,
+        Some(value) if shape.form == Form::VaList => {
+            // A copy, so that the script can use its list again.
+            let list = memory::initialised(host, shape.into(), value)?;
+            // SAFETY: it is a `va_list` object.
+            place.write(unsafe { va_list::as_argument(list.object.address() as *mut u8) });
+            held.others.push(Hold::Value(list.value));
+        }
+        Some(value) => put_aggregate(host, slot, place, value, held)?,
+    }
+    slot.scatter(place, |at| frame.address + at as usize);
+    Ok(())
+}
+
+#[inline(always)]
+fn put_aggregate<H: Host>(
+    host: H,
+    slot: &Slot,
+    place: Place<'_, H>,
+    value: H::Value,
+    held: &mut Held<'_, H>,
+) -> Result<()> {
+    let (shape, footprint) = (slot.shape(), slot.shape().footprint()?);
+    match host
+        .object(value)
+        .filter(|object| object.role() == Role::Place && shape.is_known_as(object.shape()))
+    {
+        Some(object) => {
+            let data = Data::new(host, value, object);
+            place.write_bytes(data.access(0, footprint.size)?.place.bytes(footprint.size));
+            if footprint.has_pointers {
+                held.pin(data)?;
+            }
+        }
+        // An owner keeps alive the strings and arrays that the initialiser makes.
+        None if footprint.has_pointers => {
+            let made = memory::initialised(host, shape.into(), value)?;
+            place.write_bytes(made.place(host).bytes(footprint.size));
+            held.others.push(Hold::Value(made.value));
+        }
+        None => {
+            place.clear(footprint.size);
+            convert::initialise(host, shape, place, value)?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes what an out-parameter points to, and gives its address.
+fn put_output<H: Host>(
+    host: H,
+    slot: &Slot,
+    frame: Place<'_, H>,
+    first: Option<H::Value>,
+    held: &mut Held<'_, H>,
+) -> Result<usize> {
+    if let Some(cell) = slot.cell.map(|at| frame.at(at)) {
+        let target = slot.shape().inner();
+        cell.clear(target.size()?);
+        first.map_or(Ok(()), |value| convert::store(host, target, cell, value))?;
+        return Ok(cell.address);
+    }
+    let ty = slot.output_type();
+    let made =
+        first.map_or_else(|| memory::zeroed(host, ty), |value| memory::initialised(host, ty, value))?;
+    let address = made.object.address();
+    held.others.push(Hold::Output(made));
+    Ok(address)
+}

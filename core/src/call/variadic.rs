@@ -1,0 +1,187 @@
+//! Variadic calls: each finds the C types of its extra arguments, and a plan for those types.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::format::{Reader, Wanted, WantedList};
+use super::{Function, Plan};
+use crate::convert::{self, Integer, mismatch, pointer, text};
+use crate::host::{Arguments, Fact, Host};
+use crate::memory::{Data, Place, Role};
+use crate::shape::{Form, Namespace, Rules, Shape, TypeRef};
+use crate::sys::va_list;
+use crate::types::{Float, Format, Int};
+use crate::{Result, bail};
+
+/// How many lists of variadic types one signature remembers plans for.
+const MOST_VARIANTS: usize = 64;
+
+type Types<'a> = SmallVec<[&'a Shape; 8]>;
+
+/// The plan for calling `function` with `args`. One that is not remembered is put in `uncached`.
+#[inline(never)]
+pub(super) fn plan_for<'a, H: Host>(
+    host: H,
+    function: &'a Function,
+    args: impl Arguments<H>,
+    uncached: &'a mut Option<Box<Plan>>,
+) -> Result<&'a Plan> {
+    let (base, namespace, mut types) = (function.plan(), function.namespace(), Types::new());
+    let at_argument = |index: usize| {
+        move |error: crate::Error| error.at(format_args!("{} argument {}", function.label(), index + 1))
+    };
+    let format =
+        function.format.filter(|format| format.param < base.inputs && namespace.rules == Rules::Native);
+    let mut wanted = WantedList::new();
+    if let Some(format) = format
+        && read_format(host, base, format, args.get(format.param), &mut wanted)
+            .map_err(at_argument(format.param))?
+    {
+        let given = args.count() - base.inputs;
+        if given != wanted.len() {
+            bail!(
+                Type,
+                "{}: the format takes {} more argument(s), got {given}",
+                function.label(),
+                wanted.len()
+            );
+        }
+        for (index, wanted) in (base.inputs..).zip(&wanted) {
+            types.push(formatted(host, *wanted, args.get(index)).map_err(at_argument(index))?);
+        }
+    } else {
+        for index in base.inputs..args.count() {
+            types.push(promoted(host, namespace, args.get(index)).map_err(at_argument(index))?);
+        }
+    }
+    remembered(base, namespace, &types, uncached)
+}
+
+fn remembered<'a>(
+    base: &'a Plan,
+    namespace: &Namespace,
+    types: &[&Shape],
+    uncached: &'a mut Option<Box<Plan>>,
+) -> Result<&'a Plan> {
+    let make = || Plan::new(namespace, Arc::clone(&base.signature), types).map(Box::new);
+    let mut plan = base;
+    for _ in 0..MOST_VARIANTS {
+        let extra = &plan.arguments[base.arguments.len()..];
+        if extra.len() == types.len()
+            && extra.iter().zip(types).all(|(slot, &shape)| std::ptr::eq(slot.shape(), shape))
+        {
+            return Ok(plan);
+        }
+        plan = match plan.variant.get() {
+            Some(next) => next,
+            None => make().map(|made| plan.variant.get_or_init(|| made))?,
+        };
+    }
+    Ok(uncached.insert(make()?))
+}
+
+/// Lists what the format in `value` takes. It gives `false` if `value` is no string.
+fn read_format<'a, H: Host>(
+    host: H,
+    plan: &Plan,
+    format: Format,
+    value: H::Value,
+    wanted: &mut WantedList<'a>,
+) -> Result<bool> {
+    let character: &'a Shape = plan.arguments[format.param].shape().inner();
+    let (namespace, unit) = (character.namespace(), text::unit_of(character).unwrap_or(1));
+    let mut read = |bytes: &[u8], unit: usize| {
+        let narrow =
+            if unit == 1 { Cow::Borrowed(bytes) } else { text::to_string(bytes, unit)?.into_bytes().into() };
+        Reader::read(namespace, format.kind, &narrow, text::unit_of(character) != Some(1), wanted)
+    };
+    match host.inspect(value)? {
+        Fact::Text(string) if unit == 1 => read(string.bytes, 1)?,
+        Fact::Text(string) => read(&text::encode(string, character, unit)?, unit)?,
+        Fact::Object(object) => {
+            Data::new(host, value, object).with_bytes(None, unit, |bytes| read(bytes, unit))?
+        }
+        Fact::Buffer => {
+            let (buffer, _view) = host.buffer(value)?;
+            convert::check_buffer(&buffer, character)?;
+            read(Place::<H>::foreign(buffer.address).bytes(buffer.size), unit)?;
+        }
+        Fact::Null => bail!(Value, "the format is NULL"),
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// The type of an argument that a format asks for, after the checks that a type cannot express.
+#[inline]
+fn formatted<'a, H: Host>(host: H, wanted: Option<Wanted<'a>>, value: H::Value) -> Result<&'a Shape> {
+    let Some(Wanted { shape, non_null, room }) = wanted else {
+        bail!(Value, "the format numbers its arguments, and leaves this one out")
+    };
+    if non_null && matches!(host.inspect(value)?, Fact::Null) {
+        bail!(Value, "the format needs a '{shape}' here, not NULL");
+    }
+    if room.is_some() {
+        pointer::resolve(host, shape, value, room)?;
+    }
+    Ok(shape)
+}
+
+/// The type that C's default promotions give a value.
+#[inline]
+fn promoted<H: Host>(host: H, namespace: &Namespace, value: H::Value) -> Result<&Shape> {
+    let by_value = |role| role == Role::Number || (role == Role::Place && namespace.rules == Rules::LuaJit);
+    Ok(match host.inspect(value)? {
+        Fact::Bool(_) => namespace.truth(),
+        Fact::Int(_) if namespace.rules == Rules::LuaJit => namespace.float(Float::Double),
+        Fact::Int(integer) => namespace.int(holding(integer)),
+        Fact::Float(_) => namespace.float(Float::Double),
+        Fact::Object(object) if by_value(object.role()) && object.shape().form.is_arithmetic() => {
+            match object.shape().form {
+                Form::Bool => namespace.truth(),
+                Form::F32 => namespace.float(Float::Double),
+                Form::I8 | Form::U8 | Form::I16 | Form::U16 => namespace.int(Int::Int),
+                _ => namespace.shape(object.shape().ty()),
+            }
+        }
+        Fact::Text(_) => namespace.int(Int::Char).const_pointer(),
+        Fact::Null | Fact::Address(_) | Fact::Object(_) | Fact::Function(_) | Fact::Buffer => {
+            namespace.void().const_pointer()
+        }
+        Fact::Huge(_) => namespace.int(Int::LongLong),
+        _ => return Err(mismatch(host, "a number, text or a pointer for '...'", value)),
+    })
+}
+
+/// The type to pass an integer as. A whole word serves a callee that reads an `int` or a `long`.
+fn holding(integer: Integer) -> Int {
+    let word = usize::BITS == 32;
+    match (word && integer.fits(32, true), word && integer.fits(32, false)) {
+        (true, _) => Int::Int,
+        (_, true) => Int::UInt,
+        _ if integer.is_negative() || integer.fits(64, true) => Int::LongLong,
+        _ => Int::ULongLong,
+    }
+}
+
+/// The next argument in a `va_list` that a callback received, which has type `ty`.
+pub fn va_arg<H: Host>(list: Data<'_, H>, ty: TypeRef<'_>) -> Result<H::Owned> {
+    let (host, namespace) = (list.host(), ty.shape.namespace());
+    if list.shape().form != Form::VaList {
+        return Err(mismatch(host, "a va_list", list.value()));
+    }
+    let access = list.write_access(0, list.size()?)?;
+    if access.place.bytes(list.size()?).iter().all(|&byte| byte == 0) {
+        bail!(Value, "this va_list is empty; only a callback receives one that can be read");
+    }
+    // A `float` travels as a `double`. Smaller integers are the low bytes of their `int`.
+    let shape = if ty.shape.form == Form::F32 { namespace.float(Float::Double) } else { ty.shape };
+    let mut room = [0_u8; 16];
+    // SAFETY: C made the list, the script vouches for the type, and no scalar is larger than `room`.
+    unsafe {
+        va_list::next(access.place.address as *mut u8, namespace.target(), shape.ty(), room.as_mut_ptr())?
+    };
+    convert::load(host, shape, Place::foreign(room.as_ptr().expose_provenance()))
+}

@@ -1,0 +1,192 @@
+//! Serving one call from C: arguments to script values, the function, and its result or error.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use smallvec::SmallVec;
+
+use super::{Deferred, Status, complain, dead};
+use crate::abi::Passing;
+use crate::call::{Plan, Slot, Thread};
+use crate::convert;
+use crate::host::Host;
+use crate::memory::{self, Place};
+use crate::shape::{CType, Form, Namespace, Shape, TypeRef, lock};
+use crate::sys::{Handler, Incoming, va_list};
+use crate::{Error, Result, error};
+
+/// Room for a value that travels in pieces: at most four vector registers.
+pub(super) type Pieces = std::mem::MaybeUninit<[u128; 8]>;
+
+/// What a trampoline runs.
+pub(super) struct Closure<H: Host> {
+    pub root: H::Root,
+    pub status: Arc<Status>,
+    ty: CType,
+}
+
+impl<H: Host> Closure<H> {
+    pub fn new(function: &Shape, root: H::Root, status: Arc<Status>) -> Result<Self> {
+        function.plan()?;
+        Ok(Self { root, status, ty: TypeRef::from(function).to_owned() })
+    }
+
+    fn namespace(&self) -> &Namespace {
+        self.ty.get().shape.namespace()
+    }
+
+    #[inline(always)]
+    pub fn plan(&self) -> Result<&Plan> {
+        self.ty.get().shape.plan()
+    }
+
+    /// Calls the script function with the arguments that `find` gives the address of.
+    #[inline(always)]
+    pub fn invoke(&self, host: H, mut find: impl FnMut(usize, &Slot) -> usize) -> Result<H::Owned> {
+        let function = host.resolve(&self.root).ok_or_else(|| dead(self.status.address.load(Relaxed)))?;
+        let plan = self.plan()?;
+        let (mut owned, mut args) = (SmallVec::<[H::Owned; 8]>::new(), SmallVec::<[H::Value; 8]>::new());
+        let mut has_list = false;
+        for (position, slot) in plan.arguments.iter().enumerate() {
+            let (shape, place) = (slot.shape(), Place::foreign(find(position, slot)));
+            has_list |= shape.form == Form::VaList;
+            let value = if shape.form == Form::VaList {
+                list(host, shape, place)
+            } else {
+                convert::load(host, shape, place)
+            };
+            let value = value.map_err(|error| self.at(error, format_args!("argument {}", position + 1)))?;
+            args.push(host.borrow(&value));
+            owned.push(value);
+        }
+        let result = host.invoke(host.borrow(&function), &args);
+        if has_list {
+            // A list points into C's stack, which is about to unwind.
+            let lists = args
+                .iter()
+                .filter_map(|&arg| host.object(arg))
+                .filter(|list| list.shape().form == Form::VaList);
+            lists.filter_map(|list| list.region()).for_each(|region| _ = region.gate().force_close());
+        }
+        result
+    }
+
+    #[inline(always)]
+    fn serve(&self, host: H, frame: &Incoming) -> Result<()> {
+        let mut pieces = Pieces::uninit();
+        let result = self.invoke(host, |_, slot| locate::<H>(slot, frame, &mut pieces))?;
+        let (slot, result) = (&self.plan()?.result, host.borrow(&result));
+        let is_done = match slot.passing {
+            Passing::Whole { at, .. } => {
+                slot.put_number(host, Place::foreign(frame.at(at).addr()), result).is_some()
+            }
+            _ => slot.shape().form == Form::Void,
+        };
+        if is_done {
+            Ok(())
+        } else {
+            self.answer(host, slot, frame, result).map_err(|error| self.at(error, "the result"))
+        }
+    }
+
+    /// Writes a result by the full rules. On an error C still gets zero.
+    #[inline(never)]
+    fn answer(&self, host: H, slot: &Slot, frame: &Incoming, value: H::Value) -> Result<()> {
+        let (shape, mut pieces) = (slot.shape(), Pieces::uninit());
+        let (place, footprint) = (Place::foreign(locate::<H>(slot, frame, &mut pieces)), shape.footprint()?);
+        if footprint.has_pointers {
+            // What the result points to lives until the callback next returns.
+            let made = memory::initialised(host, shape.into(), value)?;
+            self.status.keeps_result.store(true, Relaxed);
+            host.set_link(None, self.status.result_key(), Some(host.borrow(&made.value)))?;
+            place.write_bytes(made.place(host).bytes(footprint.size));
+        } else {
+            convert::store(host, shape, place, value)?;
+        }
+        if !matches!(slot.passing, Passing::Indirect { .. }) {
+            slot.scatter(place, |at| frame.at(at).expose_provenance());
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn at(&self, error: Error, part: impl std::fmt::Display) -> Error {
+        error.at(format_args!("{part} of the callback '{}'", self.ty.get()))
+    }
+
+    /// Hands `error` to a running call that was given this callback, or gives it back.
+    #[cold]
+    fn tell_watcher(&self, error: Error) -> Option<Error> {
+        if self.status.watchers.load(Acquire) == 0 {
+            return Some(error);
+        }
+        let mut failure = lock(&self.status.failure);
+        self.status.has_failed.store(true, Release);
+        if failure.is_some() { Some(error) } else { failure.replace(error) }
+    }
+
+    /// Deals with a call that came while another thread was using the interpreter.
+    #[cold]
+    fn turn_away(self: &Arc<Self>, frame: &Incoming) {
+        match Deferred::capture(self, frame) {
+            Some(call) => H::defer(&self.root, call),
+            None => {
+                let error = error!(
+                    Call,
+                    "a C thread called the callback '{}' while the script was running, and got zero; only a void \
+                     callback can wait for poll()",
+                    self.ty.get()
+                );
+                complain(self.status.address.load(Relaxed), &error);
+            }
+        }
+    }
+}
+
+impl<H: Host> Handler for Arc<Closure<H>> {
+    fn call(&self, frame: &Incoming) {
+        let thread = Thread::current();
+        // After an error, no more script code runs for the call that will raise it.
+        if thread.has_failed() || self.status.has_failed.load(Acquire) {
+            return;
+        }
+        let in_call = thread.in_call();
+        let mut failure = None;
+        let entered = thread.around_callback(self.namespace().errno, || {
+            H::enter(&self.root, |host| match self.serve(host, frame) {
+                Ok(()) => {}
+                Err(error) if in_call => failure = Some(error),
+                Err(error) => self.tell_watcher(error).into_iter().for_each(|error| host.report(error)),
+            })
+        });
+        if let Some(error) = failure {
+            thread.fail(error);
+        }
+        if !entered {
+            self.turn_away(frame);
+        }
+    }
+}
+
+/// The address where the value of `slot` is whole, after gathering it in `pieces` if need be.
+#[inline(always)]
+pub(super) fn locate<H: Host>(slot: &Slot, frame: &Incoming, pieces: &mut Pieces) -> usize {
+    let address = |at: u32| frame.at(at).expose_provenance();
+    match slot.passing {
+        Passing::Whole { at, .. } => address(at),
+        Passing::Indirect { at, .. } => Place::<H>::foreign(address(at)).read(),
+        Passing::Split(_) | Passing::Ignored => {
+            let whole = Place::<H>::foreign(pieces.as_mut_ptr().expose_provenance());
+            slot.gather(whole, address);
+            whole.address
+        }
+    }
+}
+
+/// An owned copy of the `va_list` parameter at `place`.
+fn list<H: Host>(host: H, shape: &Shape, place: Place<'_, H>) -> Result<H::Owned> {
+    let made = memory::zeroed(host, shape.into())?;
+    // SAFETY: C passed the list, and the new object has its size.
+    unsafe { va_list::from_argument(place.read(), made.object.address() as *mut u8) };
+    Ok(made.value)
+}

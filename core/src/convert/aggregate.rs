@@ -1,0 +1,263 @@
+//! Arrays and records, from lists, mappings, text, buffers and other C data.
+//!
+//! The `fill` functions write into zeroed memory, so what an initialiser leaves out is zero, as in C.
+
+use super::{bit_field, check_buffer, count, initialise, mismatch, text};
+use crate::host::{Fact, Host, TextKind};
+use crate::memory::{self, Data, Object, Place, Role};
+use crate::shape::{Form, Member, Shape, TypeRef};
+use crate::{Result, bail};
+
+/// Assigns a whole array or record. On an error nothing has changed.
+pub(crate) fn replace<H: Host>(host: H, ty: TypeRef<'_>, place: Place<'_, H>, value: H::Value) -> Result<()> {
+    if ty.shape.form == Form::Record && host.object(value).is_some() {
+        return fill_record(host, ty.shape, place, value);
+    }
+    let draft = memory::zeroed(host, ty)?;
+    let (element, length) = (draft.object.target(), draft.object.length());
+    match length {
+        Some(length) => fill_array(host, element, length, draft.place(host), value)?,
+        None => fill_record(host, element, draft.place(host), value)?,
+    }
+    place.copy_from(host, draft.place(host), element, length.unwrap_or(1))
+}
+
+/// Copies an object of type `shape`, which is what was `expected`.
+pub(super) fn copy_whole<H: Host>(
+    host: H,
+    shape: &Shape,
+    place: Place<'_, H>,
+    value: H::Value,
+    expected: &str,
+) -> Result<()> {
+    let fits = |object: &&Object| object.role() == Role::Place && object.shape().matches(shape);
+    let object = host.object(value).filter(fits).ok_or_else(|| mismatch(host, expected, value))?;
+    place.copy_from(host, Data::new(host, value, object).access(0, shape.size()?)?.place, shape, 1)
+}
+
+/// How many elements of type `element` there are in `value`.
+pub(crate) fn count_items<H: Host>(host: H, element: &Shape, value: H::Value) -> Result<usize> {
+    match (host.inspect(value)?, element.text_unit()) {
+        (Fact::Sequence(length), _) => Ok(length),
+        (Fact::Text(given), Some(unit)) => Ok(text::encode(given, element, unit)?.len() / unit),
+        (Fact::Object(object), _) if object.role() == Role::Array => object.count(),
+        (Fact::Buffer, _) => Ok(host.buffer(value)?.0.size / element.size()?.max(1)),
+        _ => Err(mismatch(host, expected_items(element), value)),
+    }
+}
+
+fn expected_items(element: &Shape) -> &'static str {
+    if element.text_unit().is_some() {
+        "text, a list, an array or a buffer"
+    } else {
+        "a list, an array or a buffer"
+    }
+}
+
+/// The length that `init` gives an array of open length, and whether it also gives the elements.
+#[inline]
+pub(crate) fn length_for<H: Host>(host: H, element: &Shape, init: H::Value) -> Result<(usize, bool)> {
+    if let Some(length) = host.int(init).and_then(|length| usize::try_from(length).ok()) {
+        return Ok((length, false));
+    }
+    Ok(match host.inspect(init)? {
+        Fact::Int(_) | Fact::Float(_) | Fact::Huge(_) => (count(host, init)?, false),
+        Fact::Object(object) if object.role() == Role::Number => (count(host, init)?, false),
+        Fact::Text(_) => (count_items(host, element, init)? + 1, true),
+        _ => (count_items(host, element, init)?, true),
+    })
+}
+
+/// The length that `init` gives the flexible array member of `record`, if it has one.
+#[inline]
+pub(crate) fn tail_length<H: Host>(host: H, record: &Shape, init: H::Value) -> Result<Option<usize>> {
+    let fields = record.fields()?;
+    let Some(tail) = fields.flexible() else { return Ok(None) };
+    let mut length = 0;
+    let mut note = |is_tail: bool, value: H::Value| {
+        if is_tail {
+            length = length_for(host, tail.shape().inner(), value).map_err(|error| inside(error, tail))?.0;
+        }
+        Ok(())
+    };
+    match host.inspect(init)? {
+        Fact::Sequence(_) => {
+            host.each_item(init, |index, item| note(index + 1 == fields.direct().len(), item))?
+        }
+        Fact::Mapping => {
+            host.each_entry(init, |key, value| note(field_name(host, key)? == tail.name.as_bytes(), value))?
+        }
+        _ => {}
+    }
+    Ok(Some(length))
+}
+
+/// Fills an array of `length` elements.
+pub(crate) fn fill_array<H: Host>(
+    host: H,
+    element: &Shape,
+    length: usize,
+    place: Place<'_, H>,
+    value: H::Value,
+) -> Result<()> {
+    let size = element.size()?;
+    let check_room = |given: usize, what: &str| {
+        if given > length {
+            bail!(Index, "{given} {what} do not fit '{}'", element.ty().array(Some(length as u64)));
+        }
+        Ok(())
+    };
+    match (host.inspect(value)?, element.text_unit()) {
+        (Fact::Sequence(given), _) => {
+            check_room(given, "items")?;
+            host.each_item(value, |index, item| {
+                // Script code may run meanwhile, and make the list longer.
+                check_room(index + 1, "items")?;
+                initialise(host, element, place.at(index * size), item)
+                    .map_err(|error| error.inside(format_args!("[{index}]")))
+            })
+        }
+        (Fact::Text(given), Some(unit)) => {
+            let bytes = text::encode(given, element, unit)?;
+            check_room(
+                bytes.len() / unit,
+                if given.kind == TextKind::Bytes || unit == 1 { "bytes" } else { "characters" },
+            )?;
+            place.write_bytes(&bytes);
+            Ok(())
+        }
+        (Fact::Object(object), _) if object.role() == Role::Array && holds_same(object.target(), element) => {
+            let given = object.count()?;
+            check_room(given, "items")?;
+            place.copy_from(
+                host,
+                Data::new(host, value, object).access(0, given * size)?.place,
+                element,
+                given,
+            )
+        }
+        (Fact::Buffer, _) => {
+            let (buffer, _view) = host.buffer(value)?;
+            check_buffer(&buffer, element)?;
+            check_room(buffer.size.div_ceil(size.max(1)), "items")?;
+            place.write_bytes(Place::<H>::foreign(buffer.address).bytes(buffer.size));
+            Ok(())
+        }
+        _ => Err(mismatch(host, expected_items(element), value)),
+    }
+}
+
+fn holds_same(a: &Shape, b: &Shape) -> bool {
+    a.matches(b) || (a.is_raw() && b.is_raw())
+}
+
+/// Fills one element of an array of `length`.
+pub(crate) fn fill_element<H: Host>(
+    host: H,
+    element: &Shape,
+    length: usize,
+    place: Place<'_, H>,
+    index: usize,
+    item: H::Value,
+) -> Result<()> {
+    if index >= length {
+        bail!(Index, "too many items for '{}'", element.ty().array(Some(length as u64)));
+    }
+    initialise(host, element, place.at(index * element.size()?), item)
+        .map_err(|error| error.inside(format_args!("[{index}]")))
+}
+
+/// Assigns the halves of a complex number from a list of two.
+pub(super) fn fill_pair<H: Host>(host: H, half: &Shape, place: Place<'_, H>, value: H::Value) -> Result<()> {
+    replace(host, half.namespace().type_ref(&half.ty().array(Some(2))), place, value)
+}
+
+/// Fills a struct or union.
+pub(crate) fn fill_record<H: Host>(
+    host: H,
+    record: &Shape,
+    place: Place<'_, H>,
+    value: H::Value,
+) -> Result<()> {
+    match host.inspect(value)? {
+        Fact::Sequence(_) => {
+            host.each_item(value, |index, item| fill_position(host, record, place, index, item))
+        }
+        Fact::Mapping => {
+            host.each_entry(value, |key, item| fill_named(host, record, place, field_name(host, key)?, item))
+        }
+        _ => {
+            copy_whole(host, record, place, value, "a value of this type, or its fields in a list or by name")
+        }
+    }
+}
+
+fn field_name<'a, H: Host>(host: H, key: H::Value) -> Result<&'a [u8]> {
+    host.text(key).map(|text| text.bytes).ok_or_else(|| mismatch(host, "a field's name", key))
+}
+
+/// Fills the member at position `index`.
+#[inline]
+pub(crate) fn fill_position<H: Host>(
+    host: H,
+    record: &Shape,
+    place: Place<'_, H>,
+    index: usize,
+    item: H::Value,
+) -> Result<()> {
+    let fields = record.fields()?;
+    match fields.direct().get(index) {
+        Some(_) if fields.is_union && index > 0 => {
+            bail!(Value, "'{record}' takes one item; name the field to choose it")
+        }
+        Some(member) => fill_member(host, member, place, item),
+        None => bail!(Index, "too many items: '{record}' has {} fields", fields.direct().len()),
+    }
+}
+
+/// Fills the member called `name`.
+#[inline]
+pub(crate) fn fill_named<H: Host>(
+    host: H,
+    record: &Shape,
+    place: Place<'_, H>,
+    name: &[u8],
+    item: H::Value,
+) -> Result<()> {
+    match record.fields()?.get(name) {
+        Some(member) => fill_member(host, member, place, item),
+        None => fill_member(host, &record.member(name)?, place, item),
+    }
+}
+
+#[inline]
+fn fill_member<H: Host>(host: H, member: &Member, record: Place<'_, H>, item: H::Value) -> Result<()> {
+    let (shape, place) = (member.shape(), record.at(member.offset));
+    let filled = match member.bits {
+        Some(bits) => bit_field::store(host, shape, bits, place, item),
+        None if member.is_flexible() => fill_tail(host, shape.inner(), record, place, item),
+        None => initialise(host, shape, place, item),
+    };
+    filled.map_err(|error| inside(error, member))
+}
+
+/// Fills a flexible array member, which has room only in a record that starts its own block.
+fn fill_tail<H: Host>(
+    host: H,
+    element: &Shape,
+    record: Place<'_, H>,
+    place: Place<'_, H>,
+    item: H::Value,
+) -> Result<()> {
+    let room = record.owner.map_or(0, |owner| owner.region.tail_length(record.address));
+    match length_for(host, element, item)? {
+        (_, true) => fill_array(host, element, room, place, item),
+        (length, false) if length <= room => Ok(()),
+        (length, false) => bail!(Index, "there is no room here for {length} elements"),
+    }
+}
+
+#[cold]
+fn inside(error: crate::Error, member: &Member) -> crate::Error {
+    if member.name.is_empty() { error } else { error.inside(format_args!(".{}", member.name)) }
+}

@@ -1,0 +1,60 @@
+//! Bit-fields. An access touches only the bytes that hold the field's bits.
+
+use super::{Integer, new_integer, number};
+use crate::Result;
+use crate::host::Host;
+use crate::memory::Place;
+use crate::shape::{Form, Shape};
+use crate::types::BitField;
+
+/// The most bytes that a bit-field can touch: 128 bits, from the top of a byte.
+const MOST_BYTES: usize = 17;
+
+/// How many bytes hold the field's bits.
+pub(crate) fn span(bits: BitField) -> usize {
+    (usize::from(bits.shift) + usize::from(bits.width)).div_ceil(8)
+}
+
+fn is_signed(shape: &Shape) -> bool {
+    shape.form.integer().is_some_and(|(_, signed)| signed)
+}
+
+pub(crate) fn read<H: Host>(shape: &Shape, bits: BitField, place: Place<'_, H>) -> Integer {
+    let mut bytes = [0; MOST_BYTES];
+    bytes[..span(bits)].copy_from_slice(place.bytes(span(bits)));
+    let [low @ .., high] = bytes;
+    let shift = u32::from(bits.shift);
+    let value = u128::from_le_bytes(low) >> shift | u128::from(high).unbounded_shl(128 - shift);
+    Integer::wrapped(value, bits.width.into(), is_signed(shape))
+}
+
+pub(crate) fn load<H: Host>(host: H, shape: &Shape, bits: BitField, place: Place<'_, H>) -> Result<H::Owned> {
+    let value = read(shape, bits, place);
+    if shape.form == Form::Bool {
+        Ok(host.new_bool(value.bits() != 0))
+    } else {
+        new_integer(host, shape, value)
+    }
+}
+
+pub(crate) fn store<H: Host>(
+    host: H,
+    shape: &Shape,
+    bits: BitField,
+    place: Place<'_, H>,
+    value: H::Value,
+) -> Result<()> {
+    let (width, shift) = (u32::from(bits.width), u32::from(bits.shift));
+    let value = match shape.form {
+        Form::Bool => number::boolean(host, shape, value)?.into(),
+        _ => number::integer(host, shape, value, width, is_signed(shape))?.bits(),
+    };
+    let mask = u128::MAX >> (128 - width);
+    let byte_of = |whole: u128, index: u32| if index == 0 { whole << shift } else { whole >> (8 * index - shift) } as u8;
+    for index in 0..span(bits) {
+        let (byte, mask, value) =
+            (place.at(index), byte_of(mask, index as u32), byte_of(value, index as u32));
+        byte.write(byte.read::<u8>() & !mask | value & mask);
+    }
+    Ok(())
+}

@@ -1,0 +1,297 @@
+//! The item formats of buffers (PEP 3118): checking a script's against a C type, and writing ours.
+
+use std::ffi::{c_int, c_long};
+use std::fmt::Write;
+
+use crate::host::Buffer;
+use crate::shape::{Form, Member, Shape};
+use crate::types::MAX_DEPTH;
+use crate::{Result, bail};
+
+/// What kind of number a scalar is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    /// A byte or a character, of either sign.
+    Character,
+    Signed,
+    Unsigned,
+    Bool,
+    Float,
+    Complex,
+}
+
+/// Scalars of one kind that follow each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Run {
+    offset: usize,
+    class: Class,
+    size: usize,
+    count: usize,
+}
+
+#[inline]
+pub(crate) fn check_contiguous(buffer: &Buffer<'_>) -> Result<()> {
+    if !buffer.contiguous {
+        bail!(
+            Value,
+            "the buffer is not contiguous in C's order (it is strided or transposed); pass a contiguous copy"
+        );
+    }
+    Ok(())
+}
+
+/// Checks that `buffer` holds values of type `element`, one after the other.
+#[inline]
+pub(crate) fn check_buffer(buffer: &Buffer<'_>, element: &Shape) -> Result<()> {
+    check_contiguous(buffer)?;
+    let is_same_scalar = match buffer.format {
+        &[code] => native_scalar(code).is_some_and(|scalar| Some(scalar) == scalar_of(element)),
+        _ => false,
+    };
+    if element.is_raw() || is_same_scalar { Ok(()) } else { check_format(buffer, element) }
+}
+
+#[inline(never)]
+fn check_format(buffer: &Buffer<'_>, element: &Shape) -> Result<()> {
+    let mut item = element;
+    while item.form == Form::Array {
+        item = item.inner();
+    }
+    let mut reader = Reader { rest: buffer.format, mode: b'@', swapped: false };
+    let (found, mut wanted) = (reader.record(0).map(|(runs, _)| runs), Vec::new());
+    if reader.swapped {
+        bail!(
+            Type,
+            "the buffer's byte order is big-endian ('{}'), not this machine's",
+            buffer.format.escape_ascii()
+        );
+    }
+    list_runs(item, 0, &mut wanted)?;
+    let same = |(a, b): (&Run, &Run)| {
+        let is_integer = |run: &Run| matches!(run.class, Class::Signed | Class::Unsigned | Class::Character);
+        let either_sign =
+            (a.class == Class::Character || b.class == Class::Character) && is_integer(a) && is_integer(b);
+        Run { class: b.class, ..*a } == *b && (a.class == b.class || either_sign)
+    };
+    let matches = found
+        .as_ref()
+        .is_some_and(|found| found.len() == wanted.len() && found.iter().zip(&wanted).all(same));
+    if !matches || buffer.item_size != item.size()? {
+        let name = match found.as_deref() {
+            Some(&[Run { class, size, count: 1, .. }]) if size == buffer.item_size => {
+                scalar_name(class, size)
+            }
+            _ => format!("{}-byte items '{}'", buffer.item_size, buffer.format.escape_ascii()),
+        };
+        bail!(Type, "expected a buffer of '{item}', got one of {name}");
+    }
+    Ok(())
+}
+
+fn scalar_name(class: Class, size: usize) -> String {
+    let bits = 8 * size;
+    match class {
+        Class::Character => format!("{bits}-bit characters"),
+        Class::Signed => format!("int{bits}"),
+        Class::Unsigned => format!("uint{bits}"),
+        Class::Bool => "bool".into(),
+        Class::Float => format!("float{bits}"),
+        Class::Complex => format!("complex{bits}"),
+    }
+}
+
+#[inline]
+fn native_scalar(code: u8) -> Option<(Class, usize)> {
+    let sign = if code.is_ascii_lowercase() { Class::Signed } else { Class::Unsigned };
+    Some(match code {
+        b'b' | b'B' => (sign, 1),
+        b'h' | b'H' => (sign, 2),
+        b'i' | b'I' => (sign, size_of::<c_int>()),
+        b'l' | b'L' => (sign, size_of::<c_long>()),
+        b'q' | b'Q' => (sign, 8),
+        b'n' | b'N' | b'P' => (sign, size_of::<usize>()),
+        b'c' | b's' => (Class::Character, 1),
+        b'u' => (Class::Character, crate::Target::HOST.int(crate::types::Int::WChar).size as usize),
+        b'w' => (Class::Character, 4),
+        b'?' => (Class::Bool, 1),
+        b'e' => (Class::Float, 2),
+        b'f' => (Class::Float, 4),
+        b'd' => (Class::Float, 8),
+        b'g' => (Class::Float, crate::Target::HOST.float(crate::types::Float::LongDouble).size as usize),
+        _ => return None,
+    })
+}
+
+#[inline]
+fn scalar_of(shape: &Shape) -> Option<(Class, usize)> {
+    let class = match shape.form {
+        _ if shape.text_unit().is_some() => Class::Character,
+        Form::Bool => Class::Bool,
+        Form::Complex => Class::Complex,
+        form if form.is_float() => Class::Float,
+        form if form.is_pointer() => Class::Unsigned,
+        form => {
+            if form.integer()?.1 {
+                Class::Signed
+            } else {
+                Class::Unsigned
+            }
+        }
+    };
+    Some((class, shape.size().ok()?))
+}
+
+fn push(runs: &mut Vec<Run>, mut run: Run) {
+    if run.size == 1 && run.class != Class::Bool && !runs.is_empty() {
+        run.class = Class::Character;
+    }
+    match runs.last_mut() {
+        _ if run.count == 0 => {}
+        Some(last)
+            if (last.class == run.class
+                || (last.class != Class::Bool && run.size == 1 && run.class == Class::Character))
+                && (last.size, last.offset + last.size * last.count) == (run.size, run.offset) =>
+        {
+            last.count += run.count;
+        }
+        _ => runs.push(run),
+    }
+}
+
+/// The members of a record that a format can describe: not those of a union, nor bit-fields.
+fn plain_members(record: &Shape) -> Result<Vec<&Member>> {
+    let mut end = 0;
+    let is_plain = |member: &&Member| {
+        let size = member.shape().size().ok().filter(|_| member.bits.is_none() && member.offset >= end);
+        size.inspect(|size| end = member.offset + size).is_some()
+    };
+    Ok(record.fields()?.named().iter().filter(is_plain).collect())
+}
+
+fn list_runs(shape: &Shape, offset: usize, runs: &mut Vec<Run>) -> Result<()> {
+    let count = shape.length().unwrap_or(1);
+    match (scalar_of(shape), scalar_of(shape.inner())) {
+        (Some((class, size)), _) | (None, Some((class, size))) => {
+            push(runs, Run { offset, class, size, count })
+        }
+        _ if shape.form == Form::Array => {
+            let stride = shape.inner().size()?;
+            (0..count).try_for_each(|index| list_runs(shape.inner(), offset + index * stride, runs))?;
+        }
+        _ => plain_members(shape)?
+            .iter()
+            .try_for_each(|member| list_runs(member.shape(), offset + member.offset, runs))?,
+    }
+    Ok(())
+}
+
+struct Reader<'a> {
+    rest: &'a [u8],
+    /// The last of `@=<>!^`, which sets sizes, alignment and byte order.
+    mode: u8,
+    swapped: bool,
+}
+
+impl Reader<'_> {
+    fn next(&mut self) -> Option<u8> {
+        self.rest.split_off_first().copied()
+    }
+
+    fn number(&mut self) -> Option<usize> {
+        let digits = self.rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        str::from_utf8(self.rest.split_off(..digits)?).ok()?.parse().ok()
+    }
+
+    /// Reads items up to `}` or the end, and gives their scalars and their size.
+    fn record(&mut self, depth: u32) -> Option<(Vec<Run>, usize)> {
+        let (mut runs, mut offset, mut count) = (Vec::new(), 0_usize, 1_usize);
+        loop {
+            count = count.checked_mul(self.number().unwrap_or(1))?;
+            match self.next() {
+                None | Some(b'}') => return Some((runs, offset)),
+                Some(mode @ (b'@' | b'=' | b'<' | b'>' | b'!' | b'^')) => self.mode = mode,
+                Some(b'(' | b',' | b')' | b' ') => {}
+                Some(b':') => while self.next()? != b':' {},
+                Some(b'x') => offset = offset.checked_add(std::mem::replace(&mut count, 1))?,
+                Some(b'T') if depth < MAX_DEPTH && self.next()? == b'{' => {
+                    let (inner, size) = self.record(depth + 1)?;
+                    for _ in 0..std::mem::replace(&mut count, 1) {
+                        inner
+                            .iter()
+                            .for_each(|run| push(&mut runs, Run { offset: offset + run.offset, ..*run }));
+                        offset = offset.checked_add(size)?;
+                    }
+                }
+                Some(code) => {
+                    let (class, size, align) = self.scalar(code)?;
+                    offset = offset.checked_next_multiple_of(if self.mode == b'@' { align } else { 1 })?;
+                    push(&mut runs, Run { offset, class, size, count });
+                    offset = offset.checked_add(size.checked_mul(std::mem::replace(&mut count, 1))?)?;
+                }
+            }
+        }
+    }
+
+    fn scalar(&mut self, code: u8) -> Option<(Class, usize, usize)> {
+        let (class, size, parts) = match code {
+            b'Z' => (Class::Complex, native_scalar(self.next()?)?.1, 2),
+            b'l' | b'L' if !matches!(self.mode, b'@' | b'^') => (native_scalar(code)?.0, 4, 1),
+            _ => native_scalar(code).map(|(class, size)| (class, size, 1))?,
+        };
+        self.swapped |= size > 1 && matches!(self.mode, b'>' | b'!');
+        Some((class, size * parts, size))
+    }
+}
+
+/// The format of one value of type `shape`. What a format cannot say is left as padding.
+pub(crate) fn buffer_format(shape: &Shape) -> Result<String> {
+    let mut format = String::new();
+    write_format(&mut format, shape, false)?;
+    Ok(format)
+}
+
+fn write_format(out: &mut String, shape: &Shape, in_record: bool) -> Result<()> {
+    let size = shape.size()?;
+    if shape.form == Form::Array {
+        let (mut item, mut opening) = (shape, '(');
+        while let Some(length) = item.length() {
+            _ = write!(out, "{opening}{length}");
+            (item, opening) = (item.inner(), ',');
+        }
+        out.push(')');
+        return write_format(out, item, in_record);
+    }
+    if shape.form == Form::Record {
+        let mut end = 0;
+        // `^` turns alignment off, since the padding is spelt out.
+        out.push_str(if in_record { "T{" } else { "^T{" });
+        for member in plain_members(shape)? {
+            write_padding(out, member.offset - end);
+            write_format(out, member.shape(), true)?;
+            _ = write!(out, ":{}:", member.name);
+            end = member.offset + member.shape().size()?;
+        }
+        write_padding(out, size - end);
+        out.push('}');
+        return Ok(());
+    }
+    let is_char = shape.ty().as_int() == Some(crate::types::Int::Char);
+    let (prefix, codes, size) = match shape.form {
+        Form::Bool => ("", "?", size),
+        Form::Complex => ("Z", "fdg", size / 2),
+        form if form.is_float() => ("", "efdg", size),
+        form if !is_char && form.integer().is_some_and(|(_, signed)| signed) => ("", "bhilq", size),
+        _ => ("", "BHILQ", size),
+    };
+    _ = match codes.bytes().find(|&code| native_scalar(code).is_some_and(|scalar| scalar.1 == size)) {
+        Some(code) => write!(out, "{prefix}{}", char::from(code)),
+        None => write!(out, "{}s", shape.size()?),
+    };
+    Ok(())
+}
+
+fn write_padding(out: &mut String, size: usize) {
+    if size > 0 {
+        _ = write!(out, "{size}x");
+    }
+}

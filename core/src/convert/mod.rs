@@ -1,0 +1,137 @@
+//! Every rule between script values and C values.
+//!
+//! One [`store`] and one [`load`] serve arguments, results, fields, elements, variables,
+//! initialisers and callbacks. Each is a short inlined path for plain numbers in front of the rest.
+
+pub(crate) mod aggregate;
+pub(crate) mod bit_field;
+mod buffer;
+mod integer;
+mod number;
+pub(crate) mod pointer;
+pub(crate) mod text;
+
+pub(crate) use buffer::{buffer_format, check_buffer, check_contiguous};
+pub use integer::Integer;
+pub(crate) use number::{
+    cast_number, half_of, new_integer, plain_f32, plain_f64, plain_int, read_complex, read_float,
+    read_integer, whole_number,
+};
+pub use number::{count, index};
+
+use crate::host::{Fact, Host, TextKind};
+use crate::memory::{self, Place};
+use crate::shape::{Form, Shape};
+use crate::{Error, Result, bail, error};
+
+/// Writes a script value as a C value of type `shape`. On an error nothing has changed.
+#[inline(always)]
+pub(crate) fn store<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> Result<()> {
+    if number::store_plain(host, shape, place, value) {
+        Ok(())
+    } else {
+        store_other(host, shape, place, value, false)
+    }
+}
+
+/// Like [`store`], into zeroed memory that is thrown away on an error.
+#[inline(always)]
+pub(crate) fn initialise<H: Host>(
+    host: H,
+    shape: &Shape,
+    place: Place<'_, H>,
+    value: H::Value,
+) -> Result<()> {
+    if number::store_plain(host, shape, place, value) {
+        Ok(())
+    } else {
+        store_other(host, shape, place, value, true)
+    }
+}
+
+#[inline(never)]
+fn store_other<H: Host>(
+    host: H,
+    shape: &Shape,
+    place: Place<'_, H>,
+    value: H::Value,
+    fresh: bool,
+) -> Result<()> {
+    match shape.form {
+        Form::Pointer | Form::Text => pointer::store(host, shape, place, value),
+        Form::Array | Form::Record if !fresh => aggregate::replace(host, shape.into(), place, value),
+        Form::Array => aggregate::fill_array(host, shape.inner(), shape.length().unwrap_or(0), place, value),
+        Form::Record => aggregate::fill_record(host, shape, place, value),
+        Form::VaList => {
+            aggregate::copy_whole(host, shape, place, value, "a va_list that a callback received")
+        }
+        Form::Function | Form::Void => bail!(Type, "'{shape}' holds no value"),
+        _ => number::store(host, shape, place, value),
+    }
+}
+
+/// Reads the C value of type `shape` at `place`. A record or an array is copied.
+#[inline(always)]
+pub(crate) fn load<H: Host>(host: H, shape: &Shape, place: Place<'_, H>) -> Result<H::Owned> {
+    let integer = match shape.form {
+        Form::I32 => place.read::<i32>().into(),
+        Form::F64 => return host.new_float(place.read()),
+        Form::I8 => place.read::<i8>().into(),
+        Form::U8 => place.read::<u8>().into(),
+        Form::I16 => place.read::<i16>().into(),
+        Form::U16 => place.read::<u16>().into(),
+        Form::U32 => place.read::<u32>().into(),
+        Form::I64 if H::holds(place.read()) => place.read(),
+        Form::U64 if place.read::<i64>() >= 0 && H::holds(place.read()) => place.read(),
+        Form::F32 => return host.new_float(place.read::<f32>().into()),
+        Form::Bool => return Ok(host.new_bool(place.read::<u8>() != 0)),
+        _ => return load_other(host, shape, place),
+    };
+    host.new_int(integer)
+}
+
+#[inline(never)]
+fn load_other<H: Host>(host: H, shape: &Shape, place: Place<'_, H>) -> Result<H::Owned> {
+    match shape.form {
+        Form::Pointer | Form::Text => pointer::load(host, shape, place),
+        Form::Array | Form::Record | Form::VaList => Ok(memory::copied(host, shape, place.address)?.value),
+        Form::Function | Form::Void => bail!(Type, "'{shape}' holds no value"),
+        Form::OtherFloat => host.new_float(read_float(shape, place)),
+        Form::Complex => {
+            let (real, imaginary) = read_complex(shape, place)?;
+            host.new_complex(real, imaginary)?
+                .map_or_else(|| memory::boxed(host, shape, place.bytes(shape.size()?)), Ok)
+        }
+        _ => new_integer(host, shape, read_integer(shape, place)),
+    }
+}
+
+/// The error for a value that is not what was `expected`.
+#[cold]
+#[inline(never)]
+pub fn mismatch<H: Host>(host: H, expected: &str, value: H::Value) -> Error {
+    error!(Type, "expected {expected}, got {}", describe(host, value))
+}
+
+/// A script value in a few words, for messages.
+fn describe<H: Host>(host: H, value: H::Value) -> String {
+    const MOST_BYTES: usize = 24;
+    let name = host.type_name(value);
+    match host.inspect(value) {
+        Ok(Fact::Bool(value)) => format!("{name} {value}"),
+        Ok(Fact::Int(value)) => format!("{name} {value}"),
+        Ok(Fact::Float(value) | Fact::Huge(value)) => format!("{name} {value:?}"),
+        Ok(Fact::Text(text)) => {
+            let (start, rest) = text.bytes.split_at(text.bytes.len().min(MOST_BYTES));
+            let start = match text.kind {
+                TextKind::Bytes => start.escape_ascii().to_string(),
+                _ => String::from_utf8_lossy(start).escape_debug().to_string(),
+            };
+            format!("{name} \"{start}{}\"", if rest.is_empty() { "" } else { "..." })
+        }
+        Ok(Fact::Object(object)) => format!("'{}'", object.ty()),
+        Ok(Fact::Function(function)) => format!("C function '{}'", function.prototype()),
+        Ok(Fact::Type(ty)) => format!("the type '{ty}' itself"),
+        _ => name,
+    }
+}

@@ -1,0 +1,265 @@
+//! Integers, booleans, and real and complex floating values.
+
+use super::{Integer, mismatch};
+use crate::host::{Fact, Host};
+use crate::memory::{self, Data, Object, Place, Role};
+use crate::shape::{Form, Rules, Shape};
+use crate::sys::float;
+use crate::target::FloatFormat;
+use crate::types::{Kind, Type};
+use crate::{Result, bail, error};
+
+/// The value, if it plainly is an integer within `range`.
+#[inline(always)]
+pub(crate) fn plain_int<H: Host>(host: H, (least, most): (i64, i64), value: H::Value) -> Option<i64> {
+    host.int(value).filter(|&int| least <= int && int <= most)
+}
+
+/// The value, if it plainly is a number.
+#[inline(always)]
+pub(crate) fn plain_f64<H: Host>(host: H, value: H::Value) -> Option<f64> {
+    host.float(value).or_else(|| host.int(value).map(|int| int as f64))
+}
+
+/// The value, if it plainly is a number that a `float` holds.
+#[inline(always)]
+pub(crate) fn plain_f32<H: Host>(host: H, value: H::Value) -> Option<f32> {
+    plain_f64(host, value).map(|float| float as f32).filter(|float| float.is_finite())
+}
+
+/// Stores the commonest numbers. It gives `false`, having done nothing, for all else.
+#[inline(always)]
+pub(super) fn store_plain<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> bool {
+    let stored = match shape.form {
+        Form::F64 => plain_f64(host, value).map(|float| place.write(float)),
+        Form::F32 => plain_f32(host, value).map(|float| place.write(float)),
+        form if form as u8 <= Form::U64 as u8 => plain_int(host, shape.range, value).map(|int| match form {
+            Form::I32 | Form::U32 => place.write(int as u32),
+            Form::I64 | Form::U64 => place.write(int),
+            Form::I16 | Form::U16 => place.write(int as u16),
+            _ => place.write(int as u8),
+        }),
+        _ => None,
+    };
+    stored.is_some()
+}
+
+/// Stores a value of any arithmetic type.
+pub(super) fn store<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> Result<()> {
+    let size = shape.size()?;
+    if let Some(object) = host.object(value).filter(|object| is_box(object) && object.shape().matches(shape))
+    {
+        // Bit for bit, since a script's numbers would round a `long double`.
+        place.write_bytes(Data::new(host, value, object).access(0, size)?.place.bytes(size));
+        return Ok(());
+    }
+    if let Some((width, signed)) = shape.form.integer() {
+        place.write_bytes(&integer(host, shape, value, width, signed)?.bits().to_le_bytes()[..size]);
+        return Ok(());
+    }
+    match (shape.form, number(host, value)?) {
+        (Form::Bool, _) => place.write(boolean(host, shape, value)?),
+        (Form::Complex, fact) => {
+            let (half, format) = (size / 2, shape.float_format());
+            let (real, imaginary) = match fact {
+                Fact::Complex(real, imaginary) => (Fact::Float(real), Fact::Float(imaginary)),
+                Fact::Sequence(2) => return super::aggregate::fill_pair(host, half_of(shape), place, value),
+                real => (real, Fact::Float(0.0)),
+            };
+            let (real, imaginary) =
+                (encode(host, shape, format, real, value)?, encode(host, shape, format, imaginary, value)?);
+            place.write_bytes(&real[..half]);
+            place.at(half).write_bytes(&imaginary[..half]);
+        }
+        (_, fact) => place.write_bytes(&encode(host, shape, shape.float_format(), fact, value)?[..size]),
+    }
+    Ok(())
+}
+
+fn is_box(object: &Object) -> bool {
+    matches!(object.role(), Role::Place | Role::Number) && object.shape().form.is_arithmetic()
+}
+
+/// What a value is, seeing through a box to the number inside.
+fn number<'a, H: Host>(host: H, value: H::Value) -> Result<Fact<'a>> {
+    match host.inspect(value)? {
+        Fact::Object(object) if is_box(object) => {
+            let shape = object.shape();
+            let access = Data::new(host, value, object).access(0, shape.size()?)?;
+            Ok(match shape.form {
+                Form::Bool => Fact::Bool(access.place.read::<u8>() != 0),
+                Form::Complex => read_complex(shape, access.place)
+                    .map(|(real, imaginary)| Fact::Complex(real, imaginary))?,
+                form if form.is_float() => Fact::Float(read_float(shape, access.place)),
+                _ => Fact::Int(read_integer(shape, access.place)),
+            })
+        }
+        fact => Ok(fact),
+    }
+}
+
+/// The integer that a value is, if it is one.
+pub(crate) fn whole_number<H: Host>(host: H, value: H::Value) -> Result<Option<Integer>> {
+    Ok(match number(host, value)? {
+        Fact::Int(integer) => Some(integer),
+        Fact::Float(float) if H::WHOLE_FLOATS_ARE_INTEGERS => Integer::from_float(float),
+        Fact::Bool(_) => host.int(value).map(Integer::from),
+        Fact::Huge(huge) => bail!(Overflow, "{huge:e} is out of range for any C integer"),
+        _ => None,
+    })
+}
+
+/// A value as an index, which may be negative.
+pub fn index<H: Host>(host: H, value: H::Value) -> Result<i64> {
+    let integer = whole_number(host, value)?.ok_or_else(|| mismatch(host, "an integer", value))?;
+    integer.to_i64().ok_or_else(|| error!(Index, "{integer} is out of bounds"))
+}
+
+/// A value as a length or a size.
+pub fn count<H: Host>(host: H, value: H::Value) -> Result<usize> {
+    let count = index(host, value)?;
+    usize::try_from(count).map_err(|_| error!(Value, "{count} cannot be a length"))
+}
+
+/// A value for an integer of type `shape`, or for a bit-field of it that is `width` bits wide.
+pub(super) fn integer<H: Host>(
+    host: H,
+    shape: &Shape,
+    value: H::Value,
+    width: u32,
+    signed: bool,
+) -> Result<Integer> {
+    let rules = shape.namespace().rules;
+    let integer = match whole_number(host, value)? {
+        Some(integer) => integer,
+        None if rules == Rules::LuaJit => truncated(host, value)?,
+        None => match number(host, value)? {
+            Fact::Bool(value) if is_truth_value(shape.ty()) => i64::from(value).into(),
+            _ => return Err(mismatch(host, "an integer", value)),
+        },
+    };
+    if rules == Rules::Native && !integer.fits(width, signed) {
+        let (least, most) = Integer::limits(width, signed);
+        bail!(Overflow, "{integer} is out of range ({least} to {most})");
+    }
+    Ok(Integer::wrapped(integer.bits(), width, signed))
+}
+
+/// Whether an integer type stands for true and false, as Win32's do.
+fn is_truth_value(ty: &Type) -> bool {
+    ty.alias().is_some_and(|alias| matches!(&**alias, "BOOL" | "WINBOOL" | "BOOLEAN"))
+}
+
+/// What a C cast to an integer starts from.
+fn truncated<H: Host>(host: H, value: H::Value) -> Result<Integer> {
+    match number(host, value)? {
+        Fact::Int(integer) => Ok(integer),
+        Fact::Bool(value) => Ok(i64::from(value).into()),
+        Fact::Float(float) | Fact::Huge(float) => Integer::from_float(float.trunc())
+            .ok_or_else(|| error!(Overflow, "{float:e} is out of range for any C integer")),
+        _ => Err(mismatch(host, "a number", value)),
+    }
+}
+
+pub(super) fn boolean<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<bool> {
+    let strict = shape.namespace().rules == Rules::Native;
+    match number(host, value)? {
+        Fact::Bool(value) => Ok(value),
+        Fact::Float(float) if !strict => Ok(float != 0.0),
+        _ => match whole_number(host, value)? {
+            Some(integer) if integer.bits() <= 1 || !strict => Ok(integer.bits() != 0),
+            Some(integer) => bail!(Overflow, "{integer} is out of range (a boolean, 0 or 1)"),
+            None => Err(mismatch(host, "a boolean", value)),
+        },
+    }
+}
+
+/// The bytes of the number `fact` in a floating format.
+fn encode<H: Host>(
+    host: H,
+    shape: &Shape,
+    format: FloatFormat,
+    fact: Fact<'_>,
+    value: H::Value,
+) -> Result<[u8; 16]> {
+    let (bytes, float) = match fact {
+        Fact::Int(integer) if integer.fits(128, true) => {
+            (float::encode_int(format, integer.bits().cast_signed()), integer.to_f64())
+        }
+        Fact::Int(integer) => (float::encode(format, integer.to_f64()), integer.to_f64()),
+        Fact::Huge(huge) if huge.is_infinite() => bail!(Overflow, "the integer is out of range"),
+        Fact::Float(float) | Fact::Huge(float) => (float::encode(format, float), float),
+        Fact::Bool(truth) if host.int(value).is_some() || shape.namespace().rules == Rules::LuaJit => {
+            (float::encode(format, truth.into()), 0.0)
+        }
+        _ => return Err(mismatch(host, "a number", value)),
+    };
+    if float.is_finite()
+        && float::decode(format, &bytes).is_infinite()
+        && shape.namespace().rules == Rules::Native
+    {
+        bail!(Overflow, "{float:e} is out of range");
+    }
+    Ok(bytes)
+}
+
+/// The C cast of a value to an arithmetic type.
+pub(crate) fn cast_number<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Owned> {
+    let fact = number(host, value)?;
+    let as_integer = || match fact {
+        Fact::Null | Fact::Address(_) | Fact::Function(_) | Fact::Object(_) => {
+            memory::address_of(host, value).map(|address| Integer::from(address as u128))
+        }
+        _ => truncated(host, value),
+    };
+    match (shape.form.integer(), shape.form, fact) {
+        (Some((width, signed)), ..) => {
+            new_integer(host, shape, Integer::wrapped(as_integer()?.bits(), width, signed))
+        }
+        (_, Form::Bool, Fact::Float(float)) => Ok(host.new_bool(float != 0.0)),
+        (_, Form::Bool, _) => Ok(host.new_bool(as_integer()?.bits() != 0)),
+        _ => {
+            let mut room = [0_u8; 32];
+            let place = Place::foreign(room.as_mut_ptr().expose_provenance());
+            store(host, shape, place, value)?;
+            super::load(host, shape, place)
+        }
+    }
+}
+
+/// An integer of type `shape` as the script's own number, or boxed if that cannot hold it.
+pub(crate) fn new_integer<H: Host>(host: H, shape: &Shape, integer: Integer) -> Result<H::Owned> {
+    match integer.to_i64().filter(|&int| H::holds(int)) {
+        Some(int) => host.new_int(int),
+        None => match host.new_wide(integer)? {
+            Some(value) => Ok(value),
+            None => memory::boxed(host, shape, &integer.bits().to_le_bytes()[..shape.size()?]),
+        },
+    }
+}
+
+/// Reads an integer or a boolean.
+pub(crate) fn read_integer<H: Host>(shape: &Shape, place: Place<'_, H>) -> Integer {
+    let (width, signed) = shape.form.integer().unwrap_or((8, false));
+    let (mut bytes, size) = ([0; 16], width as usize / 8);
+    bytes[..size].copy_from_slice(place.bytes(size));
+    Integer::wrapped(u128::from_le_bytes(bytes), width, signed)
+}
+
+/// Reads a real floating value, rounded to a `double`.
+pub(crate) fn read_float<H: Host>(shape: &Shape, place: Place<'_, H>) -> f64 {
+    float::decode(shape.float_format(), place.bytes(shape.size().unwrap_or(0)))
+}
+
+pub(crate) fn read_complex<H: Host>(shape: &Shape, place: Place<'_, H>) -> Result<(f64, f64)> {
+    let half = half_of(shape);
+    Ok((read_float(half, place), read_float(half, place.at(half.size()?))))
+}
+
+/// The type of each half of a complex type.
+pub(crate) fn half_of(shape: &Shape) -> &Shape {
+    match shape.ty().kind() {
+        Kind::Complex(float) => shape.namespace().float(*float),
+        _ => shape,
+    }
+}

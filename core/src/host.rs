@@ -1,0 +1,265 @@
+//! What a language binding gives the core.
+//!
+//! The binding reports facts and the core decides. A range check or an error text in a binding is
+//! in the wrong place.
+//!
+//! C memory lives inside script objects, and what it keeps alive is held by script references
+//! ([`Host::set_link`]). So the script's own collector frees it, cycles included.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::call::Function;
+use crate::callback::Deferred;
+use crate::convert::Integer;
+use crate::memory::Object;
+use crate::shape::{Shape, TypeRef};
+use crate::{Error, Result};
+
+/// What a script value is.
+#[derive(Clone, Copy)]
+pub enum Fact<'a> {
+    /// `None` or `nil`.
+    Null,
+    /// A boolean.
+    Bool(bool),
+    /// An integer of up to 128 bits.
+    Int(Integer),
+    /// A larger integer, roughly.
+    Huge(f64),
+    /// A floating number.
+    Float(f64),
+    /// A complex number.
+    Complex(f64, f64),
+    /// An immutable string.
+    Text(Text<'a>),
+    /// C data made by [`Host::allocate`].
+    Object(&'a Object),
+    /// A C function made by [`Host::new_function`].
+    Function(&'a Function),
+    /// A C type made by [`Host::new_type`].
+    Type(TypeRef<'a>),
+    /// An untyped pointer of the host's own, such as a light userdata.
+    Address(usize),
+    /// Memory that [`Host::buffer`] can view.
+    Buffer,
+    /// So many items, for [`Host::each_item`].
+    Sequence(usize),
+    /// Named items, for [`Host::each_entry`].
+    Mapping,
+    /// A script function.
+    Callable,
+    /// None of these.
+    Other,
+}
+
+/// The contents of an immutable string. A zero byte follows them in memory.
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    /// Its bytes: UTF-8, if it is text.
+    pub bytes: &'a [u8],
+    /// What they stand for.
+    pub kind: TextKind,
+}
+
+/// Whether a string holds characters or bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TextKind {
+    /// Characters, like Python's `str`.
+    Unicode,
+    /// Bytes, like Python's `bytes`.
+    Bytes,
+    /// Whichever is wanted, like a Lua string.
+    Either,
+}
+
+/// Memory that a script object lends.
+#[derive(Clone, Copy)]
+pub struct Buffer<'a> {
+    /// Its first byte.
+    pub address: usize,
+    /// Its length in bytes.
+    pub size: usize,
+    /// The size of one item.
+    pub item_size: usize,
+    /// The type of one item, in the notation of PEP 3118.
+    pub format: &'a [u8],
+    /// Whether the items follow each other in C's order, without gaps.
+    pub contiguous: bool,
+    /// Whether writing to it is forbidden.
+    pub read_only: bool,
+}
+
+/// How a new [`Object`] relates to the memory that it shows.
+#[derive(Clone, Copy)]
+pub enum Ownership<V> {
+    /// C owns the memory.
+    Foreign,
+    /// It keeps the owner of this object alive: the object itself, or what that is a view of.
+    View(V),
+    /// It is an owner.
+    Owner,
+    /// It is an owner, and the host must call [`Data::finalize`] and then [`Data::release`] when
+    /// it is collected. It holds so many bytes outside the script's heap.
+    ///
+    /// [`Data::finalize`]: crate::memory::Data::finalize
+    /// [`Data::release`]: crate::memory::Data::release
+    Finalized(usize),
+}
+
+/// The arguments of a call, wherever the host keeps them.
+pub trait Arguments<H: Host>: Copy {
+    /// How many there are.
+    fn count(self) -> usize;
+    /// The one at `index`, which is below the count.
+    fn get(self, index: usize) -> H::Value;
+}
+
+impl<H: Host> Arguments<H> for &[H::Value] {
+    #[inline(always)]
+    fn count(self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn get(self, index: usize) -> H::Value {
+        self[index]
+    }
+}
+
+/// A scripting language. A value of this type is proof that the thread may use the interpreter.
+///
+/// # Safety
+///
+/// A [`Host::Value`], and all that a probe borrows from it, must stay valid and in place until the
+/// core operation that it was given to returns; if it came from [`Host::borrow`], for as long as
+/// the owned value lives. [`Host::EXCLUSIVE`] and [`Host::allocate`] must keep their promises.
+pub unsafe trait Host: Copy + 'static {
+    /// A borrowed script value.
+    type Value: Copy;
+    /// A script value that the core made or fetched. It lives at least until it is dropped, or the
+    /// enclosing `each_item`, `each_entry`, `scoped` or `enter` step ends.
+    type Owned;
+    /// What a call gives back: no value, one or several.
+    type Results;
+    /// Keeps a [`Buffer`] in place.
+    type View;
+    /// A weak reference to a script function, which any thread may hold and drop.
+    type Root: Send + Sync;
+
+    /// Whether only one thread at a time uses this host's objects, outside [`Host::unlocked`].
+    /// Counting their uses then needs no atomic instruction.
+    const EXCLUSIVE: bool;
+    /// Whether `3.0` counts as an integer.
+    const WHOLE_FLOATS_ARE_INTEGERS: bool;
+    /// The largest allocation to keep inside a script object. Larger ones can be freed early.
+    const INLINE_LIMIT: usize;
+
+    /// The value as an integer, if it plainly is one. This probe and the next three are shortcuts
+    /// for [`Host::inspect`]: they run no script code and may give `None` in rare cases.
+    fn int(self, value: Self::Value) -> Option<i64>;
+    /// The value as a floating number, if it plainly is one.
+    fn float(self, value: Self::Value) -> Option<f64>;
+    /// The value as a string, if it plainly is one.
+    fn text<'a>(self, value: Self::Value) -> Option<Text<'a>>;
+    /// The value as C data. This probe never misses.
+    fn object<'a>(self, value: Self::Value) -> Option<&'a Object>;
+    /// What the value is.
+    fn inspect<'a>(self, value: Self::Value) -> Result<Fact<'a>>;
+    /// The name of the value's type, for messages.
+    fn type_name(self, value: Self::Value) -> String;
+    /// The memory of a [`Fact::Buffer`], valid while the view lives.
+    fn buffer<'a>(self, value: Self::Value) -> Result<(Buffer<'a>, Self::View)>;
+    /// A script object that keeps the memory of a [`Fact::Buffer`] in place.
+    fn hold_buffer(self, value: Self::Value) -> Result<Self::Owned>;
+    /// Visits the items of a [`Fact::Sequence`] with their positions, from 0.
+    fn each_item(self, value: Self::Value, visit: impl FnMut(usize, Self::Value) -> Result<()>)
+    -> Result<()>;
+    /// Visits the keys and values of a [`Fact::Mapping`].
+    fn each_entry(
+        self,
+        value: Self::Value,
+        visit: impl FnMut(Self::Value, Self::Value) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Runs one step of a long loop. The values that it makes may be dropped afterwards.
+    fn scoped(self, step: impl FnOnce() -> Result<()>) -> Result<()> {
+        step()
+    }
+
+    /// Borrows an owned value.
+    fn borrow(self, owned: &Self::Owned) -> Self::Value;
+    /// Another reference to a borrowed value.
+    fn own(self, value: Self::Value) -> Self::Owned;
+    /// `None` or `nil`.
+    fn null(self) -> Self::Owned;
+    /// A boolean.
+    fn new_bool(self, value: bool) -> Self::Owned;
+    /// Whether [`Host::new_int`] holds this value exactly. All of 32 bits must fit.
+    fn holds(value: i64) -> bool;
+    /// An integer.
+    fn new_int(self, value: i64) -> Result<Self::Owned>;
+    /// Any other integer, or `None` to have the core box it.
+    fn new_wide(self, value: Integer) -> Result<Option<Self::Owned>>;
+    /// A floating number.
+    fn new_float(self, value: f64) -> Result<Self::Owned>;
+    /// A complex number, or `None` to have the core box it.
+    fn new_complex(self, real: f64, imaginary: f64) -> Result<Option<Self::Owned>>;
+    /// Text, from bytes that should be UTF-8.
+    fn new_text(self, bytes: &[u8]) -> Result<Self::Owned>;
+    /// Bytes.
+    fn new_bytes(self, bytes: &[u8]) -> Result<Self::Owned>;
+    /// A callable for a C function.
+    fn new_function(self, function: Arc<Function>) -> Result<Self::Owned>;
+    /// A type object.
+    fn new_type(self, ty: TypeRef<'_>) -> Result<Self::Owned>;
+    /// The results of a `void` call.
+    fn no_result(self) -> Self::Results;
+    /// The results of a call that gives one value.
+    fn one_result(self, value: Self::Owned) -> Self::Results;
+    /// The results of a call that gives several.
+    fn many_results(self, values: impl ExactSizeIterator<Item = Self::Owned>) -> Result<Self::Results>;
+
+    /// A script object with `size` bytes of room, aligned to 8, that never move. The core writes an
+    /// [`Object`] at their start before it calls the host again. The script object must keep the
+    /// namespace of `shape` alive.
+    fn allocate(
+        self,
+        shape: &Shape,
+        size: usize,
+        ownership: Ownership<Self::Value>,
+    ) -> Result<(Self::Owned, NonNull<u8>)>;
+    /// What [`Host::set_link`] stored.
+    fn link(self, holder: Option<Self::Value>, key: usize) -> Result<Option<Self::Owned>>;
+    /// Makes the owner of `holder` keep `value` alive under `key`, in place of what it kept there.
+    /// With no holder, the interpreter keeps it.
+    fn set_link(self, holder: Option<Self::Value>, key: usize, value: Option<Self::Value>) -> Result<()>;
+    /// Runs `change` while no other thread is in here for the same owner.
+    fn with_links<R>(self, _holder: Self::Value, change: impl FnOnce() -> R) -> R {
+        change()
+    }
+
+    /// Runs C code. If it is `blocking`, other threads may use the interpreter meanwhile.
+    fn unlocked<R>(self, blocking: bool, run: impl FnOnce() -> R) -> R;
+    /// Calls a script function and gives its first result.
+    fn invoke(self, function: Self::Value, args: &[Self::Value]) -> Result<Self::Owned>;
+    /// A weak reference to a [`Fact::Callable`].
+    fn root(self, function: Self::Value) -> Result<Self::Root>;
+    /// The function behind `root`, unless it was collected.
+    fn resolve(self, root: &Self::Root) -> Option<Self::Owned>;
+    /// The object kept under `key` for as long as `function` lives, made on first use.
+    fn companion(
+        self,
+        function: Self::Value,
+        key: usize,
+        make: impl FnOnce() -> Result<Self::Owned>,
+    ) -> Result<Self::Owned>;
+    /// Takes the interpreter on behalf of C, on any thread, and calls `run`. Gives `false` if
+    /// another thread is using it and cannot be waited for. An interpreter that has shut down runs
+    /// nothing and gives `true`.
+    fn enter(root: &Self::Root, run: impl FnOnce(Self)) -> bool;
+    /// Queues a callback that [`Host::enter`] turned away.
+    fn defer(_root: &Self::Root, _call: Deferred<Self>) {}
+    /// Tells the user of an error that no call can raise.
+    fn report(self, error: Error);
+}

@@ -1,0 +1,281 @@
+//! A loaded library with its declarations: binding its functions and variables, and unloading it.
+
+use std::sync::Arc;
+
+use crate::call::{self, Function};
+use crate::convert::{self, Integer, mismatch, pointer};
+use crate::entity::{Constant, Declaration, Entity};
+use crate::host::{Fact, Host};
+use crate::lifetime::{Refusal, Use};
+use crate::loader::{Key, Module, OpenOptions, Origin};
+use crate::memory;
+use crate::shape::{Form, Namespace, Rules, Shape, Step, TypeRef};
+use crate::suggest::did_you_mean;
+use crate::sys::Backend;
+use crate::types::Name;
+use crate::{Error, Result, bail, error};
+
+/// Choices made when a library is loaded.
+#[derive(Clone)]
+pub struct Options {
+    /// How to find and open it.
+    pub open: OpenOptions,
+    /// Its first declarations.
+    pub steps: Vec<Step>,
+    /// Whether its calls let other threads run.
+    pub blocking: bool,
+    /// Whose conversion rules apply.
+    pub rules: Rules,
+    /// What makes its calls.
+    pub backend: Backend,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (open, backend) = (OpenOptions::default(), Backend::default());
+        Self { open, steps: Vec::new(), blocking: true, rules: Rules::Native, backend }
+    }
+}
+
+/// What a name in a library stands for.
+pub enum Attribute<H: Host> {
+    /// A function, type or constant. It stays the same until more is declared.
+    Value(H::Owned),
+    /// A variable, as C data whose `value` the script wants.
+    Variable(H::Owned),
+    /// A macro to run with [`crate::macro_call::call_macro`].
+    Macro(Name),
+}
+
+/// A loaded library. Dropping it leaves its code in place; only [`Library::unload`] removes that.
+pub struct Library {
+    namespace: Arc<Namespace>,
+    module: Module,
+}
+
+impl Library {
+    /// Loads a library.
+    pub fn open(origin: &Origin, options: &Options) -> Result<Self> {
+        let library = Self::from_module(Module::open(origin, &options.open)?, options);
+        match options.steps.iter().try_for_each(|step| library.namespace.apply(step.clone())) {
+            Ok(()) => Ok(library),
+            Err(error) => library.unload().and(Err(error)),
+        }
+    }
+
+    /// Takes over a library that is already open. It ignores [`Options::open`] and [`Options::steps`].
+    pub fn from_module(module: Module, options: &Options) -> Self {
+        let namespace = Namespace::configured(module.target(), |namespace| {
+            namespace.name = module.name().into();
+            namespace.errno = module.errno_location();
+            (namespace.blocking, namespace.rules, namespace.backend) =
+                (options.blocking, options.rules, options.backend);
+        });
+        Self { namespace, module }
+    }
+
+    /// Its declarations.
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
+    }
+
+    /// The file behind it.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Whether it has not been unloaded.
+    pub fn is_loaded(&self) -> bool {
+        self.namespace.gate.is_open()
+    }
+
+    /// Unloads it, and gives `false` if something else still holds it in the process. Its
+    /// functions and variables raise errors from then on. Unloading twice does nothing.
+    pub fn unload(&self) -> Result<bool> {
+        match self.namespace.gate.close() {
+            Ok(()) => self.module.close(),
+            Err(Refusal::Closed) => Ok(true),
+            Err(Refusal::InUse) => {
+                bail!(
+                    Lifetime,
+                    "{} is in use, by a running call or a buffer that shows a variable",
+                    self.module.name()
+                )
+            }
+        }
+    }
+
+    fn enter<H: Host>(&self) -> Result<Use<'_, H>> {
+        self.namespace
+            .gate
+            .enter()
+            .ok_or_else(|| error!(Lifetime, "the library {} was unloaded", self.module.name()))
+    }
+
+    /// Binds a function. `name` is a name or an ordinal, with a `signature`; or it is a prototype,
+    /// or a name that was declared.
+    pub fn func<H: Host>(
+        &self,
+        host: H,
+        name: H::Value,
+        signature: Option<H::Value>,
+        options: &call::Options<H>,
+    ) -> Result<Arc<Function>> {
+        let text = match host.inspect(name)? {
+            Fact::Text(text) => String::from_utf8_lossy(text.bytes),
+            Fact::Int(ordinal) => {
+                let Some(ordinal) = ordinal.to_i64().and_then(|ordinal| u16::try_from(ordinal).ok()) else {
+                    bail!(Overflow, "{ordinal} is no ordinal: they go from 0 to 65535")
+                };
+                let signature =
+                    signature.ok_or_else(|| error!(Type, "ordinal {ordinal} needs a signature"))?;
+                let (prototype, shape) = self.namespace.signature(host, signature)?;
+                let name = prototype.name.unwrap_or_else(|| format!("#{ordinal}").into());
+                return self.bind(host, Key::Ordinal(ordinal), shape, (name, None), options);
+            }
+            _ => return Err(mismatch(host, "a function's name, ordinal or prototype", name)),
+        };
+        if let Some(signature) = signature {
+            let shape = self.namespace.signature(host, signature)?.1;
+            return self.bind(host, Key::Name(&text), shape, (Name::from(&*text), None), options);
+        }
+        if !text.contains('(') && !text.trim().contains(' ') {
+            return match self.lookup(text.trim())? {
+                Entity::Function(declaration) => self.bind_declared(host, declaration, options),
+                _ => bail!(Symbol, "'{text}' is declared, but not as a function"),
+            };
+        }
+        let (prototype, shape) = self.namespace.signature(host, name)?;
+        let Some(name) = prototype.name else {
+            bail!(
+                Declaration,
+                "'{text}' names no function; give the name too, as in func(\"name\", \"{text}\")"
+            )
+        };
+        self.bind(
+            host,
+            Key::Name(prototype.symbol.as_ref().unwrap_or(&name)),
+            shape,
+            (name.clone(), None),
+            options,
+        )
+    }
+
+    /// Binds a function as it was declared.
+    pub fn bind_declared<H: Host>(
+        &self,
+        host: H,
+        declaration: Declaration,
+        options: &call::Options<H>,
+    ) -> Result<Arc<Function>> {
+        let Declaration { name, symbol, ty, origin } = declaration;
+        let key = Key::Name(symbol.as_ref().unwrap_or(&name));
+        self.bind(host, key, self.namespace.shape(&ty), (name.clone(), origin), options)
+    }
+
+    fn bind<H: Host>(
+        &self,
+        host: H,
+        key: Key<'_>,
+        shape: &Shape,
+        (name, origin): (Name, Option<String>),
+        options: &call::Options<H>,
+    ) -> Result<Arc<Function>> {
+        let _open = self.enter::<H>()?;
+        let signature = &shape.plan().map_err(|error| error.at(&name))?.signature;
+        Function::bind(host, shape, self.module.function(key, signature)?, (Some(name), origin), options)
+    }
+
+    /// An exported variable as C data, of type `ty` or as it was declared.
+    pub fn var<H: Host>(&self, host: H, name: &str, ty: Option<H::Value>) -> Result<H::Owned> {
+        let Some(ty) = ty else {
+            return match self.lookup(name)? {
+                Entity::Variable(declaration) => self.declared_variable(host, &declaration),
+                _ => bail!(Symbol, "'{name}' is declared, but not as a variable"),
+            };
+        };
+        self.variable(host, name, self.namespace.adopt(self.namespace.resolve(host, ty)?)?)
+    }
+
+    fn declared_variable<H: Host>(&self, host: H, declaration: &Declaration) -> Result<H::Owned> {
+        let symbol = declaration.symbol.as_ref().unwrap_or(&declaration.name);
+        self.variable(host, symbol, self.namespace.type_ref(&declaration.ty))
+    }
+
+    fn variable<H: Host>(&self, host: H, name: &str, ty: TypeRef<'_>) -> Result<H::Owned> {
+        if matches!(ty.shape.form, Form::Function | Form::Void) {
+            bail!(Type, "a variable cannot have the type '{ty}'; func() binds a function");
+        }
+        let _open = self.enter::<H>()?;
+        let address =
+            self.module.variable(name, ty.footprint().ok().map(|footprint| footprint.size as u64))?;
+        memory::variable(host, ty, address, self.module.is_writable(address))
+    }
+
+    /// What `lib.name` gives.
+    pub fn attribute<H: Host>(&self, host: H, name: &str) -> Result<Attribute<H>> {
+        Ok(Attribute::Value(match self.lookup(name)? {
+            Entity::Function(declaration) => {
+                host.new_function(self.bind_declared(host, declaration, &call::Options::default())?)?
+            }
+            Entity::Type(ty) => host.new_type(self.namespace.type_ref(&ty))?,
+            Entity::Constant(constant) => self.constant(host, &constant)?,
+            Entity::Variable(declaration) => {
+                return self.declared_variable(host, &declaration).map(Attribute::Variable);
+            }
+            Entity::Macro(name) => return Ok(Attribute::Macro(name)),
+        }))
+    }
+
+    /// The script's value for a constant.
+    pub fn constant<H: Host>(&self, host: H, constant: &Constant) -> Result<H::Owned> {
+        match constant {
+            Constant::Int(value, ty) => match self.namespace.shape(ty) {
+                shape if shape.form.is_pointer() => {
+                    pointer::from_address(host, shape.inner().pointer(), *value as usize, None)
+                }
+                shape if shape.form == Form::Bool => Ok(host.new_bool(*value != 0)),
+                shape if shape.form == Form::U128 => {
+                    convert::new_integer(host, shape, value.cast_unsigned().into())
+                }
+                shape => convert::new_integer(host, shape, Integer::from(*value)),
+            },
+            Constant::Float(value, _) => host.new_float(*value),
+            Constant::Bytes(bytes) if str::from_utf8(bytes).is_err() => host.new_bytes(bytes),
+            Constant::Bytes(bytes) => host.new_text(bytes),
+            Constant::Wide(text) => host.new_text(text.as_bytes()),
+        }
+    }
+
+    /// The names that `lib.name` knows, in order.
+    pub fn names(&self) -> Vec<Name> {
+        self.namespace.with_scope(|scope| scope.names())
+    }
+
+    /// Its name, and what is known of it, for people.
+    pub fn describe(&self) -> String {
+        let name = self.module.path().map_or(self.module.name().into(), |path| path.display().to_string());
+        format!("<library {name}{}>", if self.is_loaded() { "" } else { ", unloaded" })
+    }
+
+    fn lookup(&self, name: &str) -> Result<Entity> {
+        self.namespace.with_scope(|scope| scope.lookup(name))?.ok_or_else(|| self.undeclared(name))
+    }
+
+    #[cold]
+    fn undeclared(&self, name: &str) -> Error {
+        let library = self.module.name();
+        let exports = if self.is_loaded() { self.module.export_names() } else { Vec::new() };
+        if self.is_loaded() && self.module.symbol(Key::Name(name)).is_some() {
+            return error!(
+                Symbol,
+                "{library} exports '{name}', but its type is not known; give a signature with func(\"{name}\", \
+                 \"int(int)\") or var(), declare() it, or load its header"
+            );
+        }
+        let declared = self.names();
+        let hint =
+            did_you_mean(name, declared.iter().map(|name| &**name).chain(exports.iter().map(String::as_str)));
+        error!(Symbol, "'{name}' is neither declared nor exported by {library}{hint}")
+    }
+}

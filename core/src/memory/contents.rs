@@ -1,0 +1,133 @@
+//! What lies behind an object, as text, bytes or a buffer.
+
+use super::{Data, Object, Owner, Role};
+use crate::convert::{self, text};
+use crate::host::Host;
+use crate::shape::Form;
+use crate::{Result, bail};
+
+/// Memory lent to the script as a buffer. It cannot be freed until [`Object::end_export`].
+pub struct Export {
+    /// Its first byte.
+    pub address: usize,
+    /// The type of one item, in the notation of PEP 3118.
+    pub format: String,
+    /// The size of one item.
+    pub item_size: usize,
+    /// The length of each dimension, outermost first.
+    pub dimensions: Vec<usize>,
+    /// Whether writing to it is forbidden.
+    pub read_only: bool,
+}
+
+impl<H: Host> Data<'_, H> {
+    /// A copy as text: `length` characters, or those before the NUL.
+    pub fn string(self, length: Option<usize>) -> Result<H::Owned> {
+        let Some(unit) = text::unit_of(self.target()) else {
+            bail!(Type, "'{}' does not hold characters; bytes() gives its contents", self.ty())
+        };
+        let size = length.map(|length| length.saturating_mul(unit));
+        self.with_bytes(size, unit, |bytes| text::decode(self.host, bytes, unit))
+    }
+
+    /// A copy as bytes: `size` of them; else characters up to the NUL, and anything else whole.
+    pub fn bytes(self, size: Option<usize>) -> Result<H::Owned> {
+        let copy = |bytes: &[u8]| self.host.new_bytes(bytes);
+        match (size, text::unit_of(self.target())) {
+            (None, None) => self.with_bytes(Some(self.whole_size()?), 1, copy),
+            (size, unit) => self.with_bytes(size, unit.unwrap_or(1), copy),
+        }
+    }
+
+    /// An array of `size` bytes that shows the same memory; without a size, all that is known of it.
+    pub fn raw_view(self, size: Option<usize>) -> Result<H::Owned> {
+        let size = size.map_or_else(|| self.whole_size(), Ok)?;
+        self.check_size(size)?;
+        let address = self.access(0, size)?.place.address;
+        let ty = self.shape().namespace().bytes(size);
+        Object { is_const: self.is_const, ..Object::place(ty, address) }.publish(self.host, self.owner())
+    }
+
+    /// Lends an array, record or box to the script.
+    pub fn export(self) -> Result<Export> {
+        if self.role == Role::Pointer {
+            bail!(Type, "'{}' has no known length; take a slice of it, or use buffer(p, size)", self.ty());
+        }
+        let size = self.whole_size()?;
+        let address = self.access(0, size)?.place.address;
+        let (mut item, mut dimensions) = (self.target(), Vec::from_iter(self.length()));
+        while let Some(length) = item.length() {
+            dimensions.push(length);
+            item = item.inner();
+        }
+        let (mut format, mut item_size) = (convert::buffer_format(item)?, item.size()?);
+        if dimensions.iter().product::<usize>() * item_size != size {
+            // No format describes a flexible array member.
+            (format, item_size, dimensions) = ("B".into(), 1, vec![size]);
+        }
+        self.region().map_or(Ok(()), |region| region.begin_lasting_use::<H>())?;
+        Ok(Export { address, format, item_size, dimensions, read_only: self.is_read_only() })
+    }
+
+    /// The size of an array, record or box; for a pointer, the rest of its block or one element.
+    fn whole_size(self) -> Result<usize> {
+        match (self.role, self.room()) {
+            (Role::Pointer, Some(room)) => Ok(room),
+            (Role::Pointer, None) if self.target().form == Form::Record => self.target().size(),
+            (Role::Pointer, None) => bail!(Value, "'{}' has no known length; give the size", self.ty()),
+            _ => self.size(),
+        }
+    }
+
+    /// How many bytes lie between its address and the end of what it may show.
+    fn room(self) -> Option<usize> {
+        if self.role != Role::Pointer
+            && !self.open_ended
+            && let Ok(size) = self.size()
+        {
+            return Some(size);
+        }
+        self.region()
+            .filter(|region| region.is_bounded())
+            .map(|region| region.room_from(self.address).unwrap_or(0))
+    }
+
+    fn check_size(self, size: usize) -> Result<()> {
+        match self.room() {
+            Some(room) if size > room => {
+                bail!(Index, "out of bounds: {size} bytes of a '{}' that has {room}", self.ty())
+            }
+            None if size > isize::MAX as usize => bail!(Overflow, "{size} bytes is more than memory holds"),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn with_bytes<R>(
+        self,
+        size: Option<usize>,
+        unit: usize,
+        work: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<R> {
+        self.check_open()?;
+        size.map_or(Ok(()), |size| self.check_size(size))?;
+        let access = self.access(0, size.unwrap_or(0))?;
+        let size = size.unwrap_or_else(|| text::measure(access.place, unit, self.room()));
+        work(access.place.bytes(size))
+    }
+}
+
+impl Object {
+    /// The text behind a `str` or `wstr` that is not itself a script value.
+    pub(crate) fn read_text<H: Host>(mut self, host: H, owner: Option<Owner<'_, H>>) -> Result<H::Owned> {
+        self.region = owner.map(|owner| owner.region.into());
+        let null = host.null();
+        Data::new(host, owner.map_or(host.borrow(&null), |owner| owner.value), &self).string(None)
+    }
+
+    /// Ends one loan made by [`Data::export`].
+    pub fn end_export<H: Host>(&self) {
+        if let Some(region) = self.region() {
+            region.end_lasting_use::<H>();
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Objects as people read them. No pointer is followed.
+
+use std::fmt::Write;
+
+use super::{Data, Place, Role};
+use crate::Result;
+use crate::convert::{self, bit_field, text};
+use crate::host::Host;
+use crate::shape::{Form, Shape};
+use crate::sys;
+use crate::types::{Int, Kind};
+
+/// How many elements of one array are shown.
+const MOST_ELEMENTS: usize = 16;
+/// How many characters of one array are shown.
+const MOST_CHARACTERS: usize = 80;
+/// The length at which a description is cut short.
+const LONGEST: usize = 2000;
+
+impl<H: Host> Data<'_, H> {
+    /// The type and contents, such as `<div_t {quot=3, rem=1}>`. A boxed number is just its digits.
+    pub fn describe(self) -> String {
+        let mut contents = String::new();
+        if self.check_open().is_err() {
+            contents.push_str("no longer valid");
+        } else if self.role == Role::Pointer {
+            _ = write!(contents, "{:#x}", self.address);
+        } else if self.write_contents(&mut contents).is_err() {
+            contents = format!("at {:#x}", self.address);
+        }
+        if self.role == Role::Number { contents } else { format!("<{} {contents}>", self.ty()) }
+    }
+
+    fn write_contents(self, out: &mut String) -> Result<()> {
+        let size = self.size()?;
+        let access = self.access(0, size)?;
+        if self.region().is_none_or(|region| !region.is_bounded()) && !sys::is_readable(self.address, size) {
+            crate::bail!(Value, "unreadable");
+        }
+        match self.length() {
+            Some(length) => write_array(out, self.target(), length, access.place),
+            None => write_value(out, self.target(), access.place),
+        }
+    }
+}
+
+fn write_value<H: Host>(out: &mut String, shape: &Shape, place: Place<'_, H>) -> Result<()> {
+    match shape.form {
+        Form::Array => return write_array(out, shape.inner(), shape.length().unwrap_or(0), place),
+        Form::Record => return write_record(out, shape, place),
+        Form::Pointer | Form::Text if place.read::<usize>() == 0 => out.push_str("NULL"),
+        Form::Pointer | Form::Text => _ = write!(out, "{:#x}", place.read::<usize>()),
+        Form::Bool => _ = write!(out, "{}", place.read::<u8>() != 0),
+        Form::F32 => _ = write!(out, "{:?}", place.read::<f32>()),
+        Form::F64 | Form::OtherFloat => _ = write!(out, "{:?}", convert::read_float(shape, place)),
+        Form::Complex => {
+            let (real, imaginary) = convert::read_complex(shape, place)?;
+            _ = write!(out, "{real:?}{imaginary:+?}i");
+        }
+        Form::VaList | Form::Function | Form::Void => out.push_str("..."),
+        _ => write_integer(out, shape, convert::read_integer(shape, place)),
+    }
+    Ok(())
+}
+
+fn write_integer(out: &mut String, shape: &Shape, value: convert::Integer) {
+    let enumerators =
+        if let Kind::Enum(enumeration) = shape.ty().kind() { &enumeration.values[..] } else { &[] };
+    _ = match enumerators.iter().find(|(_, known)| value == (*known).into()) {
+        Some((name, _)) => write!(out, "{name}"),
+        None => write!(out, "{value}"),
+    };
+}
+
+fn write_array<H: Host>(out: &mut String, element: &Shape, length: usize, place: Place<'_, H>) -> Result<()> {
+    let size = element.size()?;
+    if matches!(element.ty().kind(), Kind::Int(Int::Char | Int::WChar | Int::Char16 | Int::Char32)) {
+        let bytes = place.bytes(text::measure(place, size, Some(length * size)));
+        let shown = &bytes[..bytes.len().min(MOST_CHARACTERS * size)];
+        _ = match text::to_string(shown, size) {
+            Ok(text) => write!(out, "{text:?}"),
+            Err(_) => write!(out, "\"{}\"", shown.escape_ascii()),
+        };
+        out.push_str(if shown.len() < bytes.len() { "..." } else { "" });
+        return Ok(());
+    }
+    write_list(out, ['[', ']'], length, MOST_ELEMENTS, |out, index| {
+        write_value(out, element, place.at(index * size))
+    })
+}
+
+fn write_record<H: Host>(out: &mut String, shape: &Shape, place: Place<'_, H>) -> Result<()> {
+    let members = shape.fields()?.named();
+    write_list(out, ['{', '}'], members.len(), usize::MAX, |out, index| {
+        let member = &members[index];
+        _ = write!(out, "{}=", member.name);
+        match member.bits {
+            Some(bits) => write_integer(
+                out,
+                member.shape(),
+                bit_field::read(member.shape(), bits, place.at(member.offset)),
+            ),
+            None if member.is_flexible() => out.push_str("[...]"),
+            None => write_value(out, member.shape(), place.at(member.offset))?,
+        }
+        Ok(())
+    })
+}
+
+fn write_list(
+    out: &mut String,
+    [open, close]: [char; 2],
+    count: usize,
+    most: usize,
+    mut write_item: impl FnMut(&mut String, usize) -> Result<()>,
+) -> Result<()> {
+    out.push(open);
+    for index in 0..count {
+        out.push_str(if index == 0 { "" } else { ", " });
+        if index == most || out.len() > LONGEST {
+            out.push_str("...");
+            break;
+        }
+        write_item(out, index)?;
+    }
+    out.push(close);
+    Ok(())
+}

@@ -1,0 +1,286 @@
+//! Rust as a host: the smallest complete binding, and a model for others.
+
+use std::cell::UnsafeCell;
+use std::convert::Infallible;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::{Arc, LazyLock, Mutex, Weak};
+
+use super::value::{Callable, Cell, Links, Value};
+use crate::call::Function;
+use crate::convert::Integer;
+use crate::host::{Arguments, Buffer, Fact, Host, Ownership, Text, TextKind};
+use crate::memory::Object;
+use crate::shape::{Shape, TypeRef, lock};
+use crate::{Error, Result, bail, error};
+
+/// The links that no object holds.
+static GLOBAL_LINKS: LazyLock<Arc<Links>> = LazyLock::new(Arc::default);
+
+#[derive(Clone, Copy)]
+pub(super) struct Rust;
+
+/// The bits of a [`Value`], which own nothing. They stay valid when the value moves.
+#[derive(Clone, Copy)]
+pub(super) struct Handle(MaybeUninit<[u128; size_of::<Value>().div_ceil(16)]>);
+
+impl Handle {
+    pub fn of(value: &Value) -> Self {
+        let mut bits = MaybeUninit::uninit();
+        // SAFETY: the bits have room for a value, and are never dropped as one.
+        unsafe { std::ptr::from_mut(&mut bits).cast::<Value>().copy_from(value, 1) };
+        Self(bits)
+    }
+
+    fn get(&self) -> &Value {
+        // SAFETY: `of` put a value there, whose original outlives the core operation.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    fn owner(&self) -> Option<&Arc<Cell>> {
+        if let Value::Data(cell) = self.get() { Some(cell.owner.as_ref().unwrap_or(cell)) } else { None }
+    }
+}
+
+/// Lets a borrow of what a value points to outlive the handle that led to it.
+fn lasting<'a, T: ?Sized>(borrow: &T) -> &'a T {
+    // SAFETY: it lies on the heap, where the original value keeps it for the core operation.
+    unsafe { &*std::ptr::from_ref(borrow) }
+}
+
+fn links(holder: Option<&Handle>) -> &Links {
+    holder.and_then(Handle::owner).map_or(&GLOBAL_LINKS, |owner| &owner.links)
+}
+
+impl Arguments<Rust> for &[Value] {
+    fn count(self) -> usize {
+        self.len()
+    }
+
+    fn get(self, index: usize) -> Handle {
+        Handle::of(&self[index])
+    }
+}
+
+// SAFETY: values are immutable and counted, so what a handle reaches stays in place while they live.
+unsafe impl Host for Rust {
+    type Value = Handle;
+    type Owned = Value;
+    type Results = Value;
+    type View = Infallible;
+    type Root = Weak<Callable>;
+
+    const EXCLUSIVE: bool = false;
+    const WHOLE_FLOATS_ARE_INTEGERS: bool = false;
+    const INLINE_LIMIT: usize = 256;
+
+    fn int(self, value: Handle) -> Option<i64> {
+        value.get().as_i64()
+    }
+
+    fn float(self, value: Handle) -> Option<f64> {
+        if let Value::Float(float) = value.get() { Some(*float) } else { None }
+    }
+
+    fn text<'a>(self, value: Handle) -> Option<Text<'a>> {
+        if let Ok(Fact::Text(text)) = self.inspect(value) { Some(text) } else { None }
+    }
+
+    fn object<'a>(self, value: Handle) -> Option<&'a Object> {
+        if let Value::Data(cell) = value.get() { Some(lasting(cell.object())) } else { None }
+    }
+
+    fn inspect<'a>(self, value: Handle) -> Result<Fact<'a>> {
+        Ok(match value.get() {
+            Value::Null => Fact::Null,
+            Value::Bool(value) => Fact::Bool(*value),
+            Value::Int(value) => Fact::Int(*value),
+            Value::Float(value) => Fact::Float(*value),
+            Value::Complex(real, imaginary) => Fact::Complex(*real, *imaginary),
+            Value::Text(text) => Fact::Text(Text { bytes: lasting(text.bytes()), kind: TextKind::Unicode }),
+            Value::Bytes(text) => Fact::Text(Text { bytes: lasting(text.bytes()), kind: TextKind::Bytes }),
+            Value::List(items) => Fact::Sequence(items.len()),
+            Value::Map(_) => Fact::Mapping,
+            Value::Data(cell) => Fact::Object(lasting(cell.object())),
+            Value::Function(function) => Fact::Function(lasting(&**function)),
+            Value::Type(ty) => {
+                Fact::Type(TypeRef { shape: lasting(ty.get().shape), length: ty.get().length })
+            }
+            Value::Callable(_) => Fact::Callable,
+        })
+    }
+
+    fn type_name(self, value: Handle) -> String {
+        let name = match value.get() {
+            Value::Null => "null",
+            Value::Bool(_) => "bool",
+            Value::Int(_) => "integer",
+            Value::Float(_) => "float",
+            Value::Complex(..) => "complex",
+            Value::Text(_) => "text",
+            Value::Bytes(_) => "bytes",
+            Value::List(_) => "list",
+            Value::Map(_) => "map",
+            Value::Callable(_) => "closure",
+            Value::Data(_) | Value::Function(_) | Value::Type(_) => "C object",
+        };
+        name.into()
+    }
+
+    fn buffer<'a>(self, value: Handle) -> Result<(Buffer<'a>, Infallible)> {
+        bail!(Type, "{} is no buffer", self.type_name(value))
+    }
+
+    fn hold_buffer(self, value: Handle) -> Result<Value> {
+        Ok(self.own(value))
+    }
+
+    fn each_item(self, value: Handle, mut visit: impl FnMut(usize, Handle) -> Result<()>) -> Result<()> {
+        let Value::List(items) = value.get() else { return Ok(()) };
+        items.iter().enumerate().try_for_each(|(index, item)| visit(index, Handle::of(item)))
+    }
+
+    fn each_entry(self, value: Handle, mut visit: impl FnMut(Handle, Handle) -> Result<()>) -> Result<()> {
+        let Value::Map(fields) = value.get() else { return Ok(()) };
+        fields.iter().try_for_each(|(key, value)| visit(Handle::of(key), Handle::of(value)))
+    }
+
+    fn borrow(self, owned: &Value) -> Handle {
+        Handle::of(owned)
+    }
+
+    fn own(self, value: Handle) -> Value {
+        value.get().clone()
+    }
+
+    fn null(self) -> Value {
+        Value::Null
+    }
+
+    fn new_bool(self, value: bool) -> Value {
+        value.into()
+    }
+
+    fn holds(_: i64) -> bool {
+        true
+    }
+
+    fn new_int(self, value: i64) -> Result<Value> {
+        Ok(value.into())
+    }
+
+    fn new_wide(self, value: Integer) -> Result<Option<Value>> {
+        Ok(Some(Value::Int(value)))
+    }
+
+    fn new_float(self, value: f64) -> Result<Value> {
+        Ok(value.into())
+    }
+
+    fn new_complex(self, real: f64, imaginary: f64) -> Result<Option<Value>> {
+        Ok(Some(Value::Complex(real, imaginary)))
+    }
+
+    fn new_text(self, bytes: &[u8]) -> Result<Value> {
+        str::from_utf8(bytes)
+            .map(Value::from)
+            .map_err(|error| error!(Value, "the string is not UTF-8: {error}"))
+    }
+
+    fn new_bytes(self, bytes: &[u8]) -> Result<Value> {
+        Ok(bytes.into())
+    }
+
+    fn new_function(self, function: Arc<Function>) -> Result<Value> {
+        Ok(Value::Function(function))
+    }
+
+    fn new_type(self, ty: TypeRef<'_>) -> Result<Value> {
+        Ok(Value::Type(ty.to_owned()))
+    }
+
+    fn no_result(self) -> Value {
+        Value::Null
+    }
+
+    fn one_result(self, value: Value) -> Value {
+        value
+    }
+
+    fn many_results(self, values: impl ExactSizeIterator<Item = Value>) -> Result<Value> {
+        Ok(Value::list(values))
+    }
+
+    fn allocate(
+        self,
+        shape: &Shape,
+        size: usize,
+        ownership: Ownership<Handle>,
+    ) -> Result<(Value, NonNull<u8>)> {
+        let cell = Arc::new(Cell {
+            room: (0..size.div_ceil(8)).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect(),
+            owner: if let Ownership::View(of) = ownership { of.owner().cloned() } else { None },
+            links: Arc::default(),
+            changing_links: Mutex::default(),
+            is_finalized: matches!(ownership, Ownership::Finalized(_)),
+            _namespace: shape.namespace().share(),
+        });
+        let room = NonNull::from(&*cell.room).cast();
+        Ok((Value::Data(cell), room))
+    }
+
+    fn link(self, holder: Option<Handle>, key: usize) -> Result<Option<Value>> {
+        Ok(lock(links(holder.as_ref())).get(&key).cloned())
+    }
+
+    fn set_link(self, holder: Option<Handle>, key: usize, value: Option<Handle>) -> Result<()> {
+        // Named, so that it is dropped after the lock: that may run a destructor.
+        let _old = match value {
+            Some(value) => lock(links(holder.as_ref())).insert(key, self.own(value)),
+            None => lock(links(holder.as_ref())).remove(&key),
+        };
+        Ok(())
+    }
+
+    fn with_links<R>(self, holder: Handle, change: impl FnOnce() -> R) -> R {
+        let _alone = holder.owner().map(|owner| lock(&owner.changing_links));
+        change()
+    }
+
+    fn unlocked<R>(self, _blocking: bool, run: impl FnOnce() -> R) -> R {
+        run()
+    }
+
+    fn invoke(self, function: Handle, args: &[Handle]) -> Result<Value> {
+        let args: Vec<Value> = args.iter().map(|&arg| self.own(arg)).collect();
+        let call = std::panic::AssertUnwindSafe(|| function.get().call(&args));
+        std::panic::catch_unwind(call).unwrap_or_else(|_| bail!(Script, "the closure panicked"))
+    }
+
+    fn root(self, function: Handle) -> Result<Weak<Callable>> {
+        let Value::Callable(callable) = function.get() else { bail!(Type, "a callback needs a closure") };
+        Ok(Arc::downgrade(callable))
+    }
+
+    fn resolve(self, root: &Weak<Callable>) -> Option<Value> {
+        root.upgrade().map(Value::Callable)
+    }
+
+    fn companion(self, function: Handle, key: usize, make: impl FnOnce() -> Result<Value>) -> Result<Value> {
+        let Value::Callable(callable) = function.get() else { bail!(Type, "a callback needs a closure") };
+        let known = lock(&callable.companions).get(&key).cloned();
+        known.map_or_else(
+            || make().map(|made| lock(&callable.companions).entry(key).or_insert(made).clone()),
+            Ok,
+        )
+    }
+
+    fn enter(_: &Weak<Callable>, run: impl FnOnce(Self)) -> bool {
+        run(Self);
+        true
+    }
+
+    fn report(self, error: Error) {
+        eprintln!("callbridge: {error}");
+    }
+}

@@ -1,0 +1,120 @@
+//! The types that scripts hold.
+//!
+//! The length of the outermost array stays outside the shape, so a million differently sized
+//! buffers need one shape between them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Footprint, Form, Namespace, Shape, ShapePtr};
+use crate::types::{Kind, Type};
+use crate::{Result, bail, error};
+
+/// A borrowed type.
+#[derive(Clone, Copy)]
+pub struct TypeRef<'a> {
+    /// The type, perhaps without its length.
+    pub shape: &'a Shape,
+    /// The number of elements, if it is an array of known length.
+    pub length: Option<usize>,
+}
+
+/// An owned type, which keeps its namespace alive.
+#[derive(Clone)]
+pub struct CType {
+    shape: ShapePtr,
+    length: Option<usize>,
+    _namespace: Arc<Namespace>,
+}
+
+impl CType {
+    /// Borrows it.
+    #[inline(always)]
+    pub fn get(&self) -> TypeRef<'_> {
+        TypeRef { shape: self.shape.get(), length: self.length }
+    }
+}
+
+impl<'a> From<&'a Shape> for TypeRef<'a> {
+    #[inline]
+    fn from(shape: &'a Shape) -> Self {
+        Self { shape, length: if shape.form == Form::Array { shape.length() } else { None } }
+    }
+}
+
+impl TypeRef<'_> {
+    /// An owned handle.
+    pub fn to_owned(self) -> CType {
+        CType {
+            shape: ShapePtr::new(self.shape),
+            length: self.length,
+            _namespace: self.shape.namespace().share(),
+        }
+    }
+
+    /// The whole C type.
+    pub fn ty(self) -> Type {
+        match (self.shape.ty().kind(), self.length) {
+            (Kind::Array(element, None), Some(length)) => element.array(Some(length as u64)),
+            _ => self.shape.ty().clone(),
+        }
+    }
+
+    /// Its size and alignment, or why it has none.
+    #[inline]
+    pub fn footprint(self) -> Result<Footprint> {
+        match self.length {
+            Some(length) if self.shape.length().is_none() => {
+                let element = self.shape.inner().footprint()?;
+                let size = element.size.checked_mul(length).filter(|&size| size <= isize::MAX as usize);
+                Ok(Footprint {
+                    size: size.ok_or_else(|| error!(Memory, "'{self}' is too large"))?,
+                    ..element
+                })
+            }
+            _ => self.shape.footprint(),
+        }
+    }
+
+    /// Where a member lies. `path` may go deeper, as in `box.corners[1].x`.
+    pub fn offset_of(self, path: &str) -> Result<usize> {
+        let (mut shape, mut offset) = (ShapePtr::new(self.shape), 0_usize);
+        for step in path.split(['.', '[']).map(str::trim) {
+            let Some(index) = step.strip_suffix(']') else {
+                let member = shape.get().member(step.as_bytes())?;
+                if member.bits.is_some() {
+                    bail!(Type, "'{step}' is a bit-field, which has no byte offset");
+                }
+                (shape, offset) = (ShapePtr::new(member.shape()), offset + member.offset);
+                continue;
+            };
+            let (array, index) = (shape.get(), index.trim().parse::<u32>().ok().map(|index| index as usize));
+            let fits =
+                |index: &usize| array.form == Form::Array && array.length().is_none_or(|n| *index <= n);
+            let index =
+                index.filter(fits).ok_or_else(|| error!(Index, "'{array}' has no element [{step}"))?;
+            shape = ShapePtr::new(array.inner());
+            offset = offset.saturating_add(index.saturating_mul(array.inner().size()?));
+        }
+        Ok(offset)
+    }
+
+    /// A number that is equal for equal types.
+    pub fn digest(self) -> usize {
+        self.length.unwrap_or(0).wrapping_mul(1009)
+            ^ (self.shape.form as usize * 31 + self.shape.inner().form as usize)
+    }
+}
+
+/// Types are equal if C would let one stand for the other.
+impl PartialEq for TypeRef<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.length == other.length && self.shape.form == other.shape.form && self.shape.matches(other.shape)
+    }
+}
+
+impl fmt::Display for TypeRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.ty().fmt(f)
+    }
+}

@@ -1,0 +1,304 @@
+//! One library's declarations, and the shapes made from them.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use rustc_hash::FxHashMap;
+
+use super::{Shape, ShapePtr, TypeRef};
+use crate::convert::mismatch;
+use crate::host::{Fact, Host};
+use crate::lifetime::Gate;
+use crate::scope::{Prototype, Scope};
+use crate::sys::{Backend, errno};
+use crate::types::{Float, Int, Kind, Type};
+use crate::{Result, Target, bail};
+
+/// How many type texts are remembered before the cache starts again.
+const TEXT_CACHE_LIMIT: usize = 1024;
+const FIRST_FLOAT: usize = Int::Char32 as usize + 1;
+const VOID: usize = FIRST_FLOAT + Float::Float128 as usize + 1;
+const TRUTH: usize = VOID + 1;
+
+/// Whose conversion rules apply. The fronts for other FFIs choose theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rules {
+    /// callbridge's own: nothing is narrowed silently.
+    #[default]
+    Native,
+    /// Those of Python's ctypes.
+    Ctypes,
+    /// Those of LuaJIT's FFI.
+    LuaJit,
+}
+
+/// One thing that a namespace was told. Replaying them in order rebuilds it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// Look for headers in this folder too.
+    IncludeDir(PathBuf),
+    /// Define a macro.
+    Define(String, String),
+    /// Read a header.
+    Include(PathBuf),
+    /// Read C declarations.
+    Declare(String),
+}
+
+/// Declarations, their shapes, and what calls through them have in common.
+pub struct Namespace {
+    /// Closed when the library is unloaded.
+    pub(crate) gate: Gate,
+    pub(crate) errno: errno::Location,
+    pub(crate) backend: Backend,
+    /// Whether calls let other threads run, unless a function says otherwise.
+    pub blocking: bool,
+    /// Whose conversion rules apply.
+    pub rules: Rules,
+    /// The library's name, for messages.
+    pub name: String,
+    target: Target,
+    scope: Arc<Mutex<Scope>>,
+    tables: Mutex<Tables>,
+    /// The integer types, the floating types and `void`, for use with no lock.
+    basics: [OnceLock<ShapePtr>; TRUTH + 1],
+    this: Weak<Self>,
+}
+
+#[derive(Default)]
+struct Tables {
+    /// On the heap, so that a shape stays in place while the table grows.
+    shapes: FxHashMap<Type, Arc<Shape>>,
+    identities: FxHashMap<Essence, u64>,
+    texts: FxHashMap<Box<[u8]>, (ShapePtr, Option<usize>)>,
+    /// Each step with its position.
+    history: FxHashMap<Step, usize>,
+    /// Other namespaces' scopes, which hold the members of records that were brought here.
+    borrowed: Vec<Arc<Mutex<Scope>>>,
+}
+
+/// A type without its typedef names and qualifiers.
+#[derive(PartialEq, Eq, Hash)]
+enum Essence {
+    Leaf(Kind),
+    Pointer(u64),
+    Array(u64, Option<u64>),
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Namespace {
+    /// A namespace that belongs to no library, for types given as text.
+    pub fn new(rules: Rules) -> Arc<Self> {
+        Self::configured(Target::HOST, |namespace| namespace.rules = rules)
+    }
+
+    pub(crate) fn configured(target: Target, configure: impl FnOnce(&mut Self)) -> Arc<Self> {
+        Arc::new_cyclic(|this| {
+            let mut namespace = Self {
+                gate: Gate::default(),
+                errno: errno::OWN,
+                backend: Backend::default(),
+                blocking: true,
+                rules: Rules::Native,
+                name: String::new(),
+                target,
+                scope: Arc::new(Mutex::new(Scope::new(target))),
+                tables: Mutex::default(),
+                basics: [const { OnceLock::new() }; TRUTH + 1],
+                this: Weak::clone(this),
+            };
+            configure(&mut namespace);
+            namespace
+        })
+    }
+
+    /// Another reference to it.
+    pub fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a namespace is reached only through its Arc")
+    }
+
+    /// The target that its types are laid out for.
+    #[inline]
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// Works on its declarations. `work` must run no script code.
+    pub fn with_scope<R>(&self, work: impl FnOnce(&mut Scope) -> R) -> R {
+        work(&mut lock(&self.scope))
+    }
+
+    /// Adds to its declarations.
+    pub fn apply(&self, step: Step) -> Result<()> {
+        self.with_scope(|scope| match &step {
+            Step::IncludeDir(folder) => {
+                scope.add_include_dirs(std::slice::from_ref(folder));
+                Ok(())
+            }
+            Step::Define(name, value) => scope.define(name, value),
+            Step::Include(header) => scope.include(header),
+            Step::Declare(text) => scope.declare(text),
+        })?;
+        let mut tables = lock(&self.tables);
+        tables.texts.clear();
+        let position = tables.history.len();
+        tables.history.entry(step).or_insert(position);
+        Ok(())
+    }
+
+    /// What [`Namespace::apply`] was given, in order and without repeats.
+    pub fn history(&self) -> Vec<Step> {
+        let mut steps: Vec<_> = lock(&self.tables).history.clone().into_iter().collect();
+        steps.sort_by_key(|(_, position)| *position);
+        steps.into_iter().map(|(step, _)| step).collect()
+    }
+
+    /// The shape of a type from this namespace's declarations.
+    pub fn shape(&self, ty: &Type) -> &Shape {
+        self.intern(&mut lock(&self.tables), ty).get()
+    }
+
+    fn intern(&self, tables: &mut Tables, ty: &Type) -> ShapePtr {
+        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(0);
+        if let Some(shape) = tables.shapes.get(ty) {
+            return ShapePtr::new(shape);
+        }
+        let inner = match ty.kind() {
+            Kind::Pointer(inner) | Kind::Array(inner, _) | Kind::Vector(inner, _) => {
+                Some(self.intern(tables, inner))
+            }
+            _ => None,
+        };
+        let essence = match (ty.kind(), inner) {
+            (Kind::Pointer(_), Some(inner)) => Essence::Pointer(inner.get().identity),
+            (Kind::Array(_, length), Some(inner)) => Essence::Array(inner.get().identity, *length),
+            (kind, _) => Essence::Leaf(kind.clone()),
+        };
+        let identity =
+            *tables.identities.entry(essence).or_insert_with(|| NEXT_IDENTITY.fetch_add(1, Relaxed));
+        let shape = Arc::new(Shape::new(self, ty.clone(), inner, identity));
+        ShapePtr::new(tables.shapes.entry(ty.clone()).or_insert(shape))
+    }
+
+    /// A type as scripts hold it.
+    pub fn type_ref(&self, ty: &Type) -> TypeRef<'_> {
+        match ty.kind() {
+            Kind::Array(element, Some(length)) if ty.alias().is_none() => {
+                let length = usize::try_from(*length).unwrap_or(usize::MAX);
+                TypeRef { shape: self.shape(&element.array(None)), length: Some(length) }
+            }
+            _ => self.shape(ty).into(),
+        }
+    }
+
+    /// Reads a type from C text.
+    pub fn parse_type(&self, text: &[u8]) -> Result<TypeRef<'_>> {
+        if let Some(&(shape, length)) = lock(&self.tables).texts.get(text) {
+            return Ok(TypeRef { shape: shape.get(), length });
+        }
+        let ty = self.type_ref(&self.with_scope(|scope| scope.parse_type(&String::from_utf8_lossy(text)))?);
+        let texts = &mut lock(&self.tables).texts;
+        if texts.len() == TEXT_CACHE_LIMIT {
+            texts.clear();
+        }
+        texts.insert(text.into(), (ShapePtr::new(ty.shape), ty.length));
+        Ok(ty)
+    }
+
+    /// The type that a script value names: C text or a type object.
+    #[inline]
+    pub fn resolve<H: Host>(&self, host: H, value: H::Value) -> Result<TypeRef<'_>> {
+        match host.inspect(value)? {
+            Fact::Type(ty) => Ok(ty),
+            Fact::Text(text) => self.parse_type(text.bytes),
+            _ => Err(mismatch(host, "a type or its C text", value)),
+        }
+    }
+
+    /// The type that a script value names or, if it is C data or a C function, has.
+    pub fn type_of<H: Host>(&self, host: H, value: H::Value) -> Result<TypeRef<'_>> {
+        match host.inspect(value)? {
+            Fact::Object(object) => Ok(object.ty()),
+            Fact::Function(function) => Ok(function.shape().into()),
+            _ => self.resolve(host, value),
+        }
+    }
+
+    /// What `sizeof` gives for a type, or for C data with its flexible array member.
+    pub fn size_of<H: Host>(&self, host: H, value: H::Value) -> Result<usize> {
+        match host.object(value) {
+            Some(object) => object.size(),
+            None => Ok(self.type_of(host, value)?.footprint()?.size),
+        }
+    }
+
+    /// The function type that a script value names: a signature, a prototype or a type object.
+    pub fn signature<H: Host>(&self, host: H, value: H::Value) -> Result<(Prototype, &Shape)> {
+        let prototype = match host.inspect(value)? {
+            Fact::Text(text) => {
+                self.with_scope(|scope| scope.parse_function(&String::from_utf8_lossy(text.bytes)))?
+            }
+            Fact::Type(ty) if ty.shape.ty().signature().is_some() => {
+                Prototype { name: None, symbol: None, ty: self.adopt(ty)?.shape.inner().ty().clone() }
+            }
+            _ => {
+                return Err(mismatch(host, "a signature such as 'int(int, int)', or a function type", value));
+            }
+        };
+        let shape = self.shape(&prototype.ty);
+        Ok((prototype, shape))
+    }
+
+    /// The same type, as part of this namespace.
+    pub fn adopt(&self, ty: TypeRef<'_>) -> Result<TypeRef<'_>> {
+        let other = ty.shape.namespace();
+        if !std::ptr::eq(self, other) {
+            if other.target != self.target && ty.footprint().is_ok_and(|_| ty.shape.form.is_aggregate()) {
+                bail!(Type, "'{ty}' is laid out for {}, and this library for {}", other.target, self.target);
+            }
+            let mut scopes = lock(&other.tables).borrowed.clone();
+            scopes.push(Arc::clone(&other.scope));
+            let borrowed = &mut lock(&self.tables).borrowed;
+            scopes.retain(|scope| !borrowed.iter().any(|known| Arc::ptr_eq(known, scope)));
+            borrowed.append(&mut scopes);
+        }
+        Ok(self.type_ref(&ty.ty()))
+    }
+
+    /// The shape of an integer type.
+    #[inline]
+    pub fn int(&self, int: Int) -> &Shape {
+        self.basic(int as usize, || Type::int(int))
+    }
+
+    /// The shape of a floating type.
+    #[inline]
+    pub fn float(&self, float: Float) -> &Shape {
+        self.basic(FIRST_FLOAT + float as usize, || Type::new(Kind::Float(float)))
+    }
+
+    /// The shape of `void`.
+    #[inline]
+    pub fn void(&self) -> &Shape {
+        self.basic(VOID, || Type::new(Kind::Void))
+    }
+
+    /// The shape of an `int` that takes booleans too.
+    pub fn truth(&self) -> &Shape {
+        self.basic(TRUTH, || Type::int(Int::Int).aliased("BOOL".into()))
+    }
+
+    /// The type of a block of `size` bytes.
+    pub fn bytes(&self, size: usize) -> TypeRef<'_> {
+        TypeRef { shape: self.int(Int::UChar).array(), length: Some(size) }
+    }
+
+    #[inline]
+    fn basic(&self, slot: usize, ty: impl FnOnce() -> Type) -> &Shape {
+        self.basics[slot].get_or_init(|| ShapePtr::new(self.shape(&ty()))).get()
+    }
+}
