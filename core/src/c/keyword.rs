@@ -123,7 +123,7 @@ impl Keyword {
             "CONST" => Self::Const,
             "EXTERN_C" | "WINBASEAPI" | "WINUSERAPI" | "WINGDIAPI" | "WINADVAPI" | "NTSYSAPI"
             | "NTSYSCALLAPI" | "DECLSPEC_IMPORT" | "DECLSPEC_NORETURN" | "IN" | "OUT" | "OPTIONAL"
-            | "FAR" | "NEAR" | "UNALIGNED" => Self::Ignored,
+            | "FAR" | "NEAR" | "far" | "near" | "UNALIGNED" => Self::Ignored,
             _ => return None,
         })
     }

@@ -9,7 +9,7 @@ use super::files::{FileId, Files};
 use super::names::{Names, Symbol};
 use super::search::SearchPath;
 use crate::entity::{Entity, Source};
-use crate::types::{Body, Record, Type};
+use crate::types::{Body, Kind, Record, Type};
 use crate::{Result, Target};
 
 /// The state of a translation unit that never ends: more text can always follow.
@@ -69,10 +69,23 @@ impl Unit {
     pub fn declared(&self, symbol: Symbol) -> Option<Result<Entity>> {
         let declared = self.names.meaning(symbol).ordinary.as_ref()?;
         let mut item = declared.item.clone();
-        if let Ok(Entity::Function(global) | Entity::Variable(global)) = &mut item {
-            global.origin = self.files.origin(declared.at);
+        match &mut item {
+            Ok(Entity::Function(global) | Entity::Variable(global)) => {
+                global.origin = self.files.origin(declared.at)
+            }
+            Ok(Entity::Type(ty)) if let Some(defined) = self.enum_defined_since(ty) => {
+                *ty = defined.aliased(self.names.text(symbol).clone())
+            }
+            _ => {}
         }
         Some(item)
+    }
+
+    /// The enum that `ty` named before it had values, and with them its true size.
+    fn enum_defined_since(&self, ty: &Type) -> Option<&Type> {
+        let Kind::Enum(early) = ty.kind() else { return None };
+        let tag = self.names.find(early.tag.as_ref().filter(|_| early.values.is_empty())?)?;
+        Some(&self.names.meaning(tag).tag.as_ref()?.item)
     }
 
     /// What an identifier means, apart from macros: as declared, or else built in, or else to a source.

@@ -93,6 +93,30 @@ fn what_cannot_be_used_fails_only_on_use() {
 }
 
 #[test]
+fn the_cpp_in_a_c_interface_is_read() {
+    let mut scope = header(
+        WIN32,
+        "#include <cstdint>
+        namespace vendor {
+        enum class Colour : std::uint8_t { Red, Green };
+        using Id = ::uint16_t;
+        struct Pen { Colour colour; Id id = 7; };
+        extern \"C\" bool far pascal draw(const Pen &pen, float near = 0.1f) noexcept;
+        }",
+    );
+    assert_eq!(meaning(&mut scope, "draw"), "bool __pascal draw(const struct Pen *pen, float near)");
+    assert_eq!(meaning(&mut scope, "Colour_Green"), "(unsigned char) 1");
+    assert_eq!(size(&mut scope, "Pen"), 4);
+}
+
+#[test]
+fn an_enum_may_be_named_before_it_is_defined() {
+    let mut scope =
+        header(LINUX, "typedef enum e e_t; enum __attribute__((packed)) e { A }; struct s { e_t a, b; };");
+    assert_eq!(size(&mut scope, "struct s"), 2);
+}
+
+#[test]
 fn the_search_goes_in_order() {
     let folder = folder(&[
         (

@@ -33,8 +33,8 @@ fn nesting_is_limited() {
         ("", "_Atomic(", "int", ")", " x;", 63),
         ("", "enum e : ", "int", "", ";", 1),
         ("int ", "__attribute__((aligned(sizeof(int ", "", "))))", " x;", 20),
-        ("#define I(x) x\nint ", "I(", "x", ")", ";", 200),
-        ("#define V(...) ", "__VA_OPT__(", "x", ")", "\nint V(1);", 199),
+        ("#define I(x) x\nint ", "I(", "x", ")", ";", 128),
+        ("#define V(...) ", "__VA_OPT__(", "x", ")", "\nint V(1);", 127),
         ("#define H ", "__has_include(", "x", ")", "\n#if H\n#endif", 0),
     ] {
         let nested = |depth| format!("{start}{}{middle}{}{end}", open.repeat(depth), close.repeat(depth));
@@ -47,11 +47,14 @@ fn nesting_is_limited() {
 }
 
 #[test]
-fn the_deepest_macro_fits_inside_the_deepest_expression() {
+fn macros_and_conditions_share_the_limit_with_the_expression_around_them() {
     let nested =
         |open: &str, inside: &str, depth| format!("{}{inside}{}", open.repeat(depth), ")".repeat(depth));
-    let condition = format!("\n#if {}\n1\n#endif\n", nested("(", &nested("I(", "1", 199), 255));
-    assert_eq!(declare(format!("#define I(x) x\nenum {{ A = {} }};", nested("(", &condition, 250))), Ok(()));
+    for inside in [nested("I(", "1", 100), format!("\n#if {}\n1\n#endif\n", nested("(", "1", 200))] {
+        let around = |depth| format!("#define I(x) x\nenum {{ A = {} }};", nested("(", &inside, depth));
+        assert_eq!(declare(around(40)), Ok(()));
+        assert_contains(declare(around(250)).unwrap_err(), "nested too deep");
+    }
 }
 
 #[test]

@@ -104,13 +104,14 @@ impl Parser<'_> {
             _ => return None,
         }
         let word = self.spelling(token);
-        let bare = if token.at.in_header() { None } else { keyword::convention_named(word) };
+        let bare = keyword::convention_named(word);
         let keyword = bare.map(Keyword::Convention).or_else(|| Keyword::of_win32_macro(word));
+        let may_be_function = bare.is_some() || keyword == Some(Keyword::Ignored);
         let keyword = keyword.or_else(|| keyword::is_annotation(word).then_some(Keyword::Ignored))?;
         let is_modifier = match self.ahead(distance + 1).kind {
             _ if naming == Naming::Past => true,
             // `int pascal(int row);` declares a function of that name.
-            Tok::OpenParen if bare.is_some() && naming == Naming::Required => {
+            Tok::OpenParen if may_be_function && naming == Naming::Required => {
                 self.ahead(distance + 2).kind == Tok::Star
             }
             next => matches!(

@@ -24,7 +24,7 @@ pub struct Prototype {
 }
 
 impl Parser<'_> {
-    /// `translation-unit = (declaration | extern "C" { | })*`
+    /// `translation-unit = (declaration | extern "C" { | namespace name { | })*`
     pub fn declarations(&mut self) -> Result<()> {
         let mut open_blocks = Vec::new();
         loop {
@@ -33,7 +33,7 @@ impl Parser<'_> {
             match first.kind {
                 Tok::End => break,
                 Tok::CloseBrace if open_blocks.pop().is_some() => self.cursor += 1,
-                _ if self.at_linkage_block() => {
+                _ if self.at_block() => {
                     self.cursor += 3;
                     open_blocks.push(first);
                 }
@@ -46,9 +46,9 @@ impl Parser<'_> {
         }
     }
 
-    fn at_linkage_block(&mut self) -> bool {
-        let opening = [Tok::Keyword(Keyword::Extern), Tok::String, Tok::OpenBrace];
-        opening.iter().enumerate().all(|(distance, &kind)| self.ahead(distance).kind == kind)
+    fn at_block(&mut self) -> bool {
+        let is_linkage = self.peek() == Tok::Keyword(Keyword::Extern) && self.ahead(1).kind == Tok::String;
+        (is_linkage || self.is_word(0, "namespace")) && self.ahead(2).kind == Tok::OpenBrace
     }
 
     fn declaration_or_recovery(&mut self) -> Result<()> {
@@ -72,7 +72,7 @@ impl Parser<'_> {
         self.cursor = 0;
         let (mut braces, mut parens) = (0usize, 0usize);
         let (mut previous, mut in_function_body) = (Tok::CloseParen, false);
-        while self.cursor == 0 || braces > 0 || !(self.peek() == Tok::CloseBrace || self.at_linkage_block()) {
+        while self.cursor == 0 || braces > 0 || !(self.peek() == Tok::CloseBrace || self.at_block()) {
             let token = self.bump();
             match token.kind {
                 Tok::End => return,
@@ -114,17 +114,28 @@ impl Parser<'_> {
         in_place && !is_tag && builtin::entity(self.arithmetic.target, self.spelling(name)).is_none()
     }
 
-    /// `declaration = ; | static-assertion | asm ( ... ) | specifiers declarators`
+    /// `declaration = ; | static-assertion | asm ( ... ) | alias | specifiers declarators`
     fn declaration(&mut self) -> Result<()> {
         match self.peek() {
             Tok::Semicolon => self.expect(Tok::Semicolon),
             Tok::Keyword(Keyword::StaticAssert) => self.static_assertion(),
             Tok::Keyword(Keyword::Asm) => self.skip_item(),
+            Tok::Identifier if self.is_word(0, "using") && self.ahead(2).kind == Tok::Assign => self.alias(),
             _ => {
                 let specifiers = self.specifiers(Naming::Required)?;
                 self.declarators(&specifiers)
             }
         }
+    }
+
+    /// `alias = using name = type-name`, from C++.
+    fn alias(&mut self) -> Result<()> {
+        self.bump();
+        let name = self.identifier()?;
+        self.bump();
+        let ty = self.type_name()?.aliased(self.name(name));
+        self.expect(Tok::Semicolon)?;
+        self.bind(name, Entity::Type(ty))
     }
 
     /// `declarators = [ declarator [ = initializer ] (, ...)* ] ; | declarator { body }`
@@ -155,10 +166,9 @@ impl Parser<'_> {
         let mut declarator = self.declarator(specifiers, naming)?;
         let mut symbol = None;
         loop {
-            let token = self.current();
             if self.eat_keyword(Keyword::Asm) {
                 symbol = Some(self.parenthesized(Self::asm_label)?);
-            } else if token.kind == Tok::Identifier && matches!(self.spelling(token), "noexcept" | "throw") {
+            } else if self.is_word(0, "noexcept") || self.is_word(0, "throw") {
                 self.bump();
                 if self.peek() == Tok::OpenParen {
                     self.skip_balanced()?;

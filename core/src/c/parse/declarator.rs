@@ -128,9 +128,11 @@ impl Parser<'_> {
             (Tok::Star | Tok::Amp | Tok::OpenParen, _) => true,
             (_, Some(Keyword::Convention(_) | Keyword::Attribute | Keyword::Unsupported)) => true,
             (_, Some(Keyword::Register | Keyword::Ignored)) => self.ahead(2).kind == Tok::Star,
-            // In `int (x)`, an unknown `x` is far likelier to be a misspelt type than a name.
+            // In a script's `int (x)`, an unknown `x` is far likelier to be a misspelt type than a name.
             (Tok::Identifier, None) => {
-                self.ahead(2).kind == Tok::CloseParen && self.ahead(3).kind.opens() && !self.starts_type(1)
+                self.ahead(2).kind == Tok::CloseParen
+                    && (self.current().at.in_header() || self.ahead(3).kind.opens())
+                    && !self.starts_type(1)
             }
             _ => false,
         }

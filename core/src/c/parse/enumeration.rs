@@ -6,24 +6,26 @@ use super::attribute::{Attributes, Naming};
 use super::{Parser, TYPE_LEVEL};
 use crate::Result;
 use crate::c::token::{Tok, Token};
-use crate::entity::Entity;
+use crate::entity::{Constant, Entity};
 use crate::layout;
 use crate::target::Toolchain;
 use crate::types::{Enum, Int, Kind, Name, Type};
 
 impl Parser<'_> {
-    /// `enumeration = enum attributes [ tag ] [ : type ] [ { enumerators } attributes ]`
+    /// `enumeration = enum [ class ] attributes [ tag ] [ : type ] [ { enumerators } attributes ]`
     pub(super) fn enumeration(&mut self) -> Result<Type> {
         self.bump();
+        let is_class = self.is_word(0, "class") && self.ahead(1).kind == Tok::Identifier;
+        self.cursor += usize::from(is_class);
         let mut attributes = Attributes::default();
         self.attribute_specifiers(&mut attributes)?;
         let tag = (self.peek() == Tok::Identifier).then(|| self.bump());
-        let fixed = self.fixed_type()?;
+        let fixed = self.fixed_type()?.or(is_class.then_some(Int::Int));
         if !self.eat(Tok::OpenBrace) {
             let Some(tag) = tag else { return Err(self.expected("a tag or '{'")) };
             return self.enum_by_tag(tag, fixed);
         }
-        let values = self.nested(TYPE_LEVEL, |parser| parser.enumerators(fixed))?;
+        let values = self.nested(TYPE_LEVEL, |parser| parser.enumerators(fixed, tag.filter(|_| is_class)))?;
         self.attribute_specifiers(&mut attributes)?;
         let (min, max) =
             values.iter().fold((0, 0), |(min, max), &(_, value)| (value.min(min), value.max(max)));
@@ -75,11 +77,17 @@ impl Parser<'_> {
     }
 
     /// `enumerators = (name attributes [ = constant ] ,)* }`
-    fn enumerators(&mut self, fixed: Option<Int>) -> Result<Vec<(Name, i128)>> {
+    ///
+    /// Those of an `enum class` get its tag in front: `Colour::Red` becomes `Colour_Red`.
+    fn enumerators(&mut self, fixed: Option<Int>, class: Option<Token>) -> Result<Vec<(Name, i128)>> {
         let mut values = Vec::new();
         let (mut next, mut failure) = (Ok(0), None);
         while !self.eat(Tok::CloseBrace) {
-            let name = self.identifier()?;
+            let mut name = self.identifier()?;
+            if let Some(class) = class {
+                let joined = format!("{}_{}", self.spelling(class), self.spelling(name));
+                name.symbol = self.input.unit.names.intern(&joined);
+            }
             self.attribute_specifiers(&mut Attributes::default())?;
             let start = self.cursor;
             let value = if self.eat(Tok::Assign) { self.integer() } else { next };
@@ -117,7 +125,7 @@ impl Parser<'_> {
             (None, Some(int)) if int != Int::Int128 => (value, int),
             _ => return Err(self.error(name, format_args!("{value} does not fit the type of this enum"))),
         };
-        self.bind(name, Entity::Constant(crate::entity::Constant::Int(value, Type::int(int))))?;
+        self.bind(name, Entity::Constant(Constant::Int(value, Type::int(int))))?;
         Ok(value)
     }
 }

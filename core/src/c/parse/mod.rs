@@ -20,7 +20,6 @@ pub use declaration::Prototype;
 pub use expression::Expansion;
 pub use intrinsic::is_known_builtin;
 
-use super::Unit;
 use super::expr::Expr;
 use super::keyword::Keyword;
 use super::preprocess::Preprocessor;
@@ -28,9 +27,6 @@ use super::token::{Tok, Token};
 use super::value::Arithmetic;
 use crate::types::{Name, Type};
 use crate::{Error, Result};
-
-/// How deep parentheses and operators may lie inside each other.
-const MAX_NESTING: u32 = 256;
 
 /// What one level of a record, declarator or type name counts as, since it takes more stack.
 const TYPE_LEVEL: u32 = 4;
@@ -53,7 +49,7 @@ pub struct Parser<'a> {
     splices: &'a [Splice],
     next_splice: usize,
     arithmetic: Arithmetic,
-    nesting: u32,
+
     /// Whether an array's length may be any expression.
     in_parameters: bool,
 }
@@ -68,14 +64,14 @@ impl<'a> Parser<'a> {
             fatal: None,
             splices,
             next_splice: 0,
-            nesting: 0,
+
             in_parameters: false,
         }
     }
 
     /// Whether the condition of an `#if` holds. Its `tokens` are expanded, and end with [`Tok::End`].
-    pub fn condition(unit: &'a mut Unit, tokens: Vec<Token>) -> Result<bool> {
-        let mut parser = Self { tokens, ..Self::new(Preprocessor::new(unit), &[]) };
+    pub fn condition(input: Preprocessor<'a>, tokens: Vec<Token>) -> Result<bool> {
+        let mut parser = Self { tokens, ..Self::new(input, &[]) };
         parser.arithmetic.in_directive = true;
         parser.whole(|parser| Ok(parser.constant(Self::expression)?.is_true()))
     }
@@ -166,6 +162,12 @@ impl<'a> Parser<'a> {
         self.eat(Tok::Keyword(keyword))
     }
 
+    /// Whether the token at `distance` is this word, which C++ reserves and C does not.
+    fn is_word(&mut self, distance: usize, word: &str) -> bool {
+        let token = self.ahead(distance);
+        token.kind == Tok::Identifier && self.spelling(token) == word
+    }
+
     fn expect(&mut self, punctuator: Tok) -> Result<()> {
         match self.eat(punctuator) {
             true => Ok(()),
@@ -212,18 +214,11 @@ impl<'a> Parser<'a> {
 
     /// Runs `rule`, which may recurse, `levels` deeper.
     fn nested<T>(&mut self, levels: u32, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.nesting + levels > MAX_NESTING {
-            return Err(self.too_deep(levels));
-        }
-        self.nesting += levels;
+        let at = self.current().at;
+        self.input.descend(levels, at)?;
         let result = rule(self);
-        self.nesting -= levels;
+        self.input.ascend(levels);
         result
-    }
-
-    fn too_deep(&mut self, levels: u32) -> Error {
-        let token = self.current();
-        self.error(token, format_args!("this is nested more than {} deep", MAX_NESTING / levels))
     }
 
     fn spelling(&self, token: Token) -> &str {

@@ -131,12 +131,15 @@ impl Parser<'_> {
         counts.then(|| Member { name: None, ty: ty.clone(), bit_width: None, align, packed })
     }
 
-    /// `member = declarator | [ declarator ] : width attributes`
+    /// `member = declarator | [ declarator ] : width attributes`, and perhaps a C++ default value.
     fn member(&mut self, specifiers: &Specifiers) -> Result<Member> {
         let naming = if self.peek() == Tok::Colon { Naming::Optional } else { Naming::Required };
         let Declarator { name, ty, mut attributes } = self.declarator(specifiers, naming)?;
         let bit_width = self.eat(Tok::Colon).then(|| self.count()).transpose()?;
         self.attribute_specifiers(&mut attributes)?;
+        if self.eat(Tok::Assign) {
+            self.skip_item()?;
+        }
         let name = name.map(|name| self.name(name));
         Ok(Member { name, ty, bit_width, align: attributes.alignment(), packed: attributes.packed })
     }

@@ -146,11 +146,21 @@ impl Parser<'_> {
                 self.parenthesized(Self::type_name).map(|ty| self.atomic(ty))
             }
             _ => {
+                let token = self.skip_namespaces();
                 let ty = self.typedef_name(token)?.ok_or_else(|| self.not_a_type(token))?;
                 self.bump();
                 Ok(ty)
             }
         }
+    }
+
+    /// Skips the `std::` of `std::size_t`, since all namespaces are one here, and gives what follows.
+    fn skip_namespaces(&mut self) -> Token {
+        self.eat(Tok::ColonColon);
+        while self.peek() == Tok::Identifier && self.ahead(1).kind == Tok::ColonColon {
+            self.cursor += 2;
+        }
+        self.current()
     }
 
     fn type_of(&mut self) -> Result<Type> {
@@ -204,14 +214,12 @@ impl Parser<'_> {
             return self.error(token, format_args!("'{name}' is not a type"));
         }
         if token.at.in_header() {
-            let fix = match self.input.unit.files.any_stands_in() {
-                true => {
-                    "system headers are missing and their stand-ins lack it, so declare it first, \
-                         or pass their folder in include_dirs"
-                }
-                false => "include the header that declares it first, or give it a meaning in defines",
+            let fix = "declare it first, or give it a meaning in defines";
+            let note = match self.input.unit.files.any_stands_in() {
+                true => " (system headers are missing, and their stand-ins lack it: see include_dirs)",
+                false => "",
             };
-            return self.error(token, format_args!("unknown type '{name}': {fix}"));
+            return self.error(token, format_args!("unknown type '{name}': {fix}{note}"));
         }
         let typedefs = names.iter().filter_map(|(name, meaning)| {
             matches!(meaning.ordinary.as_ref()?.item, Ok(Entity::Type(_))).then_some(&**name)

@@ -133,7 +133,9 @@ impl Preprocessor<'_> {
             tokens.push(self.token(Tok::Number, if word == "true" { "1" } else { "0" }, token.at));
         }
         tokens.push(self.next_in_line());
-        Parser::condition(self.unit, tokens)
+        let mut input = Preprocessor::new(self.unit);
+        input.nesting = self.nesting;
+        Parser::condition(input, tokens)
     }
 
     /// `defined NAME` or `defined (NAME)`, after the first word.

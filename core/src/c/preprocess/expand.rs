@@ -9,8 +9,8 @@ use crate::c::files::Position;
 use crate::c::lexer;
 use crate::c::token::{Tok, Token};
 
-/// How deep macro calls may lie inside each other's arguments.
-const MAX_DEPTH: u32 = 200;
+/// How many levels of nesting a macro call inside another's argument counts as.
+const ARGUMENT_LEVEL: u32 = 2;
 
 /// One use of a macro.
 struct Invocation<'a> {
@@ -227,12 +227,11 @@ impl Preprocessor<'_> {
     }
 
     fn nested<T>(&mut self, at: Position, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == MAX_DEPTH {
-            return Err(self.error(at, format_args!("macro calls are nested more than {MAX_DEPTH} deep")));
-        }
+        self.descend(ARGUMENT_LEVEL, at)?;
         self.depth += 1;
         let result = work(self);
         self.depth -= 1;
+        self.ascend(ARGUMENT_LEVEL);
         result
     }
 

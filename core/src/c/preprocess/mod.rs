@@ -33,6 +33,9 @@ const BASE_ALLOWANCE: usize = 1 << 22;
 /// ...and how many more for each byte that is read.
 const ALLOWANCE_PER_BYTE: usize = 32;
 
+/// How many levels of recursion there may be, in the preprocessor and the parser together.
+const MAX_NESTING: u32 = 256;
+
 /// One reading of a text or header.
 pub struct Preprocessor<'a> {
     pub unit: &'a mut Unit,
@@ -46,6 +49,7 @@ pub struct Preprocessor<'a> {
     in_condition: bool,
     /// How many macro arguments are being expanded inside each other.
     depth: u32,
+    nesting: u32,
     allowance: usize,
     counter: u32,
     /// The limit on alignment that `#pragma pack` has set.
@@ -67,6 +71,7 @@ impl<'a> Preprocessor<'a> {
             conditionals: Vec::new(),
             in_condition: false,
             depth: 0,
+            nesting: 0,
             allowance: BASE_ALLOWANCE,
             counter: 0,
             pack: None,
@@ -144,6 +149,26 @@ impl<'a> Preprocessor<'a> {
 
     fn token(&mut self, kind: Tok, spelling: &str, at: Position) -> Token {
         Token::new(kind, self.unit.names.intern(spelling), at)
+    }
+
+    /// Accounts for recursion that takes as much stack as `levels` pairs of parentheses.
+    pub fn descend(&mut self, levels: u32, at: Position) -> Result<()> {
+        if self.nesting + levels > MAX_NESTING {
+            return Err(self.error(
+                at,
+                format_args!(
+                    "this is nested too deep: the limit is {} levels of its kind",
+                    MAX_NESTING / levels
+                ),
+            ));
+        }
+        self.nesting += levels;
+        Ok(())
+    }
+
+    /// Undoes [`Preprocessor::descend`].
+    pub fn ascend(&mut self, levels: u32) {
+        self.nesting -= levels;
     }
 
     fn allow_for(&mut self, text: &str) {

@@ -44,6 +44,10 @@ fn iso_stand_in(name: &str) -> Option<&'static str> {
         | "signal.h" | "stdio.h" | "stdlib.h" | "string.h" | "uchar.h" | "wchar.h" | "wctype.h" => LIBC,
         // These are not in the standard, but every C library has them.
         "fcntl.h" | "malloc.h" | "memory.h" | "sys/stat.h" | "sys/types.h" => LIBC,
+        // A header for C++ is often C but for these.
+        "cstdarg" => "#include <stdarg.h>",
+        "climits" => "#include <limits.h>",
+        "cstddef" | "cstdint" | "cstdio" | "cstdlib" | "cstring" | "cwchar" | "cmath" => LIBC,
         "complex.h" => "#define complex _Complex",
         "time.h" => include_str!("stand-in/time.h"),
         _ => return None,

@@ -32,8 +32,6 @@
 #define DECLARE_HANDLE(name) typedef struct name##__ *name
 #define DEFINE_GUID(name, ...) extern const GUID name
 #define CONST const
-#define far
-#define near
 
 #ifndef TRUE
 #define FALSE 0
