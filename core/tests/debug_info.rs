@@ -197,11 +197,26 @@ fn conventions_on_32_bit_windows_are_known_or_refused() {
 }
 
 #[test]
+fn attributes_that_gcc_leaves_out_are_noticed() {
+    let source = r#"echo '__attribute__((ms_abi)) int ms(int n) { return n; }
+                          __attribute__((regparm(1))) int in_eax(int n) { return n; }' > a.c"#;
+    for level in ["-O0", "-O2", "-O2 -gdwarf-4"] {
+        let built = Built::by(&format!("{source}; gcc -w -g {level} -shared -o lib.so a.c"));
+        assert!(describe(&mut built.info(), "ms").contains("'n' is not passed as"), "{level}");
+        assert_eq!(describe(&mut built.info(), "in_eax"), "int in_eax(int n)", "{level}");
+    }
+    let built = Built::by(&format!("{source}; i686-w64-mingw32-gcc -g -O2 -shared -o lib.so a.c"));
+    let info = &mut DebugInfo::new(built.library(), "i686-w64-mingw32".parse().unwrap());
+    assert!(describe(info, "in_eax").contains("'n' is not passed as"));
+}
+
+#[test]
 fn glibc_is_described_through_aliases_assembly_and_indirect_functions() {
     let info = &mut DebugInfo::new("/lib/x86_64-linux-gnu/libc.so.6".into(), Target::HOST);
     assert_eq!(describe(info, "div"), "div_t div(int numer, int denom)");
     assert_eq!(describe(info, "malloc"), "void *malloc(size_t bytes)");
     assert_eq!(describe(info, "rmdir"), "int rmdir(const char *)");
+    assert_eq!(describe(info, "connect"), "int connect(int fd, void *addr, socklen_t len)");
     assert_eq!(describe(info, "strlen"), "size_t strlen(const char *)");
 }
 

@@ -18,6 +18,8 @@ pub struct Dwarf {
     own: Sections,
     shared: Option<Sections>,
     aranges: Section,
+    /// Before DWARF 5, and since.
+    location_lists: [Section; 2],
     strings: Arc<Strings>,
     units: FxHashMap<Place, Arc<Unit>>,
 }
@@ -35,11 +37,13 @@ pub struct Sections {
 impl Dwarf {
     pub fn open(files: &Files) -> Option<Self> {
         let whole = |file: &File, name| Section::whole(file, &file.parse()?, name);
+        let lazy = |name| Section::open(&files.debug, &files.debug.parse()?, name);
         let shared = files.shared.as_ref();
         Some(Self {
             own: Sections::open(&files.debug)?,
             shared: shared.and_then(Sections::open),
             aranges: whole(&files.debug, ".debug_aranges")?,
+            location_lists: [lazy(".debug_loc")?, lazy(".debug_loclists")?],
             strings: Arc::new(Strings {
                 own: whole(&files.debug, ".debug_str")?,
                 shared: shared.and_then(|file| whole(file, ".debug_str")),
@@ -96,6 +100,20 @@ impl Dwarf {
             origins.push(last.unit.entry(place).map_or_else(|| self.entry(place), Ok)?);
         }
         Ok(origins)
+    }
+
+    /// The function as its source has it. An optimised copy may list only some of the parameters.
+    pub fn written(&mut self, function: &Entry) -> Result<Entry> {
+        let written = self.origins(function)?.into_iter().find(|origin| origin.abstract_origin.is_none());
+        Ok(written.unwrap_or_else(|| function.clone()))
+    }
+
+    /// The bytes from the start of a location list, enough for its first item.
+    pub fn location_list(&mut self, version: u16, offset: usize) -> Option<&[u8]> {
+        const ENOUGH: usize = 256;
+        let section = &mut self.location_lists[usize::from(version >= 5)];
+        section.make_ready(offset.saturating_add(ENOUGH)).ok()?;
+        section.get(offset..)
     }
 
     fn parse(&mut self, start: Place) -> Result<Arc<Unit>> {

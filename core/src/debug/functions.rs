@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::records::record_inside;
 use super::symbols::Export;
-use super::unit::{Entry, Language};
+use super::unit::{Compiler, Entry, Language};
 use super::{Reader, damaged};
 use crate::target::{Arch, Os};
-use crate::types::{Convention, Float, Kind, Param, Record, Signature, Type};
+use crate::types::{Body, Convention, Float, Kind, Param, Record, RecordKind, Signature, Type};
 use crate::{Result, bail};
 
 impl Reader {
@@ -15,7 +15,11 @@ impl Reader {
     pub(super) fn function(&mut self, entry: &Entry, export: Export) -> Result<Type> {
         let signature = self.signature(entry, self.symbols.convention(export));
         self.read_all_members();
-        self.callable(signature?)
+        let signature = signature?;
+        if let Some(address) = export.address {
+            self.check_locations(entry, address, &signature)?;
+        }
+        self.callable(signature)
     }
 
     /// The type of the indirect function `symbol`. Its resolver returns a pointer to that type.
@@ -56,8 +60,7 @@ impl Reader {
         let result =
             self.type_of(origins.iter().find(|it| it.ty.is_some() || it.is_unreadable).unwrap_or(entry))?;
         let mut signature = Signature::new(result.unqualified(), Vec::new());
-        // An optimised copy may list only some of the parameters that its abstract origin has.
-        let written = origins.iter().find(|origin| origin.abstract_origin.is_none()).unwrap_or(entry);
+        let written = self.dwarf.written(entry)?;
         let mut has_this = false;
         for child in written.children() {
             match child.tag() {
@@ -76,7 +79,7 @@ impl Reader {
         }
         let stated = origins.iter().find_map(|origin| origin.convention);
         let is_in_doubt = (self.target.arch, self.target.os) == (Arch::X86, Os::Windows)
-            && !(written.unit.is_from_clang || signature.variadic);
+            && !(written.unit.compiler == Compiler::Clang || signature.variadic);
         signature.convention = self.target.convention(match (stated, decoration) {
             (Some(stated), _) => convention(stated)?,
             _ if !is_in_doubt => Convention::C,
@@ -85,6 +88,14 @@ impl Reader {
             _ => bail!(Declaration, "nothing says whether it is cdecl or stdcall; declare it"),
         });
         Ok(signature)
+    }
+
+    /// GCC lists no members for a `transparent_union` of pointers, such as the address that `bind` takes.
+    fn is_transparent_union(&mut self, record: &Arc<Record>) -> bool {
+        self.read_members(record);
+        let is_bare =
+            |body: Arc<Body>| body.fields.is_empty() && body.extent.size == self.target.pointer_size();
+        record.kind == RecordKind::Union && record.body().is_ok_and(is_bare)
     }
 
     fn parameter(&mut self, entry: &Entry, has_prototype: bool) -> Result<Param> {
@@ -98,6 +109,7 @@ impl Reader {
                 Type::new(Kind::VaList)
             }
             Kind::Array(element, _) => element.pointer(),
+            Kind::Record(record) if self.is_transparent_union(record) => Type::new(Kind::Void).pointer(),
             _ => ty,
         };
         Ok(Param { name: entry.name().map(Into::into), ..Param::new(ty) })

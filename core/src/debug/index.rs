@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Table;
 use super::dwarf::Dwarf;
 use super::symbols::{Export, Symbols, undecorate};
-use super::unit::{Entry, Language, Place, Unit};
+use super::unit::{Compiler, Entry, Language, Place, Unit};
 use crate::Result;
 use crate::types::{Convention, MAX_DEPTH, Name};
 
@@ -103,7 +103,7 @@ impl Index {
         let linkage_name =
             origins.iter().find_map(Entry::linkage_name).map(|symbol| match undecorate(symbol) {
                 // Clang includes the underscore that 32-bit Windows puts before a name, and GCC does not.
-                (name, Some(Convention::Stdcall)) if first.unit.is_from_clang => {
+                (name, Some(Convention::Stdcall)) if first.unit.compiler == Compiler::Clang => {
                     name.strip_prefix('_').unwrap_or(name)
                 }
                 (name, _) => name,

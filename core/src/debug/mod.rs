@@ -7,6 +7,7 @@ mod dwarf;
 mod functions;
 mod index;
 mod locate;
+mod locations;
 mod records;
 mod section;
 mod symbols;

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use super::unit::Entry;
+use super::unit::{Compiler, Entry};
 use super::{Reader, damaged};
 use crate::target::Extent;
-use crate::types::{BitField, Body, Field, Kind, MAX_DEPTH, Record, Type};
+use crate::types::{BitField, Body, Field, Int, Kind, MAX_DEPTH, Record, RecordKind, Type};
 use crate::{Result, bail, error};
 
 /// A member, with what its record's alignment is inferred from.
@@ -60,16 +60,21 @@ impl Reader {
         if entry.convention.map_or(!is_trivial, |verdict| verdict != gimli::DW_CC_pass_by_value) {
             self.types.non_trivial.insert(record.clone());
         }
+        let compiler = entry.unit.compiler;
         let asked = entry.align.filter(|align| align.is_power_of_two());
         let required_inside = members.iter().map(|member| member.required_align).max().unwrap_or(1);
         let member_align = inferred_align(&members, size).max(required_inside);
-        let (align, required_align) =
-            (asked.unwrap_or(member_align), required_inside.max(asked.unwrap_or(1)));
+        let required_align = required_inside.max(asked.unwrap_or(1));
+        // GCC gives the alignment that results, and clang the one that was asked for.
+        let align = asked.filter(|_| compiler == Compiler::Gcc).unwrap_or(member_align.max(required_align));
         let depth = members.iter().map(|member| member.depth).max().unwrap_or(0) + 1;
         if depth > MAX_DEPTH {
             bail!(Declaration, "records and arrays are nested more than {MAX_DEPTH} deep");
         }
-        let fields = members.into_iter().map(|member| member.field).collect();
+        let fields = match record.kind {
+            RecordKind::Struct => with_unnamed_bit_fields(members, Extent { size, align }, compiler)?,
+            RecordKind::Union => members.into_iter().map(|member| member.field).collect(),
+        };
         Ok(Body { fields, extent: Extent { size, align }, required_align, member_align, depth })
     }
 
@@ -123,6 +128,35 @@ impl Reader {
         let tag = referred.as_ref().and_then(record_inside).and_then(|record| record.tag.as_deref());
         Ok(is_reference && tag == class.name())
     }
+}
+
+/// The fields of a struct, with the unnamed bit-fields that DWARF omits and its holes reveal.
+///
+/// They matter because GCC, unlike clang, passes them in integer registers.
+fn with_unnamed_bit_fields(members: Vec<Placed>, record: Extent, compiler: Compiler) -> Result<Vec<Field>> {
+    const LARGEST_IN_REGISTERS: u64 = 16;
+    let hole = |end: u64, next: u64, align: u64| {
+        let start = end.div_ceil(8);
+        let matters = compiler == Compiler::Gcc && record.size <= LARGEST_IN_REGISTERS;
+        let is_hole = start.next_multiple_of(align) < next;
+        let bytes = (start..next).filter(move |_| matters && is_hole);
+        let bits = Some(BitField { shift: 0, width: 8 });
+        bytes.map(move |offset| Field { name: None, ty: Type::int(Int::UChar), offset, bits })
+    };
+    let (mut fields, mut end) = (Vec::<Field>::new(), 0);
+    for Placed { field, extent, required_align, .. } in members {
+        let (shift, width) = field.bits.map_or((0, 8 * extent.size), |it| (it.shift.into(), it.width.into()));
+        let start = 8 * field.offset + shift;
+        // Clang rounds down the position of a packed bit-field that is as wide as its type.
+        if start < end && fields.last().is_some_and(|last| last.bits.is_some()) {
+            bail!(Declaration, "its members overlap; declare it");
+        }
+        fields.extend(hole(end, field.offset, extent.align.min(record.align).max(required_align)));
+        fields.push(field);
+        end = start + width;
+    }
+    fields.extend(hole(end, record.size, record.align));
+    Ok(fields)
 }
 
 /// `ty`, then its element type for as long as that is an array.

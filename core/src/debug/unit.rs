@@ -7,9 +7,10 @@ use std::sync::Arc;
 use gimli::{AttributeValue as Value, DwTag, LittleEndian};
 
 use super::dwarf::Sections;
+use super::locations::Location;
 use super::section::Section;
 
-type Bytes<'a> = gimli::EndianSlice<'a, LittleEndian>;
+pub type Bytes<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
 /// Where an entry or a unit starts in `.debug_info`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,12 +45,20 @@ pub enum Language {
     Foreign,
 }
 
+/// Who wrote a unit. Each leaves out different things.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compiler {
+    Gcc,
+    Clang,
+    Other,
+}
+
 pub struct Unit {
     pub language: Language,
     /// False for `-g1`, which makes every function look like `void f(void)`.
     pub has_types: bool,
-    /// Clang writes down calling conventions, and GCC does not.
-    pub is_from_clang: bool,
+    pub compiler: Compiler,
+    pub encoding: gimli::Encoding,
     /// In the order of the file: each is followed by its descendants.
     nodes: Vec<Node>,
     inline_strings: Vec<u8>,
@@ -67,7 +76,7 @@ pub struct Node {
     pub abstract_origin: Option<Place>,
     pub specification: Option<Place>,
     pub address: Option<u64>,
-    pub line: u32,
+    pub location: Option<Location>,
     pub size: Option<u64>,
     pub align: Option<u64>,
     /// An enumerator's value, or the length of an array's dimension.
@@ -111,14 +120,14 @@ impl Unit {
             unit: Self {
                 language: Language::C,
                 has_types: false,
-                is_from_clang: false,
+                compiler: Compiler::Other,
+                encoding: header.encoding(),
                 nodes: Vec::new(),
                 inline_strings: Vec::new(),
                 strings,
             },
             start,
             sections,
-            encoding: header.encoding(),
             strings_base: gimli::DebugStrOffsetsBase(0),
             addresses_base: gimli::DebugAddrBase(0),
         };
@@ -187,7 +196,6 @@ struct Parser<'a> {
     unit: Unit,
     start: Place,
     sections: &'a Sections,
-    encoding: gimli::Encoding,
     strings_base: gimli::DebugStrOffsetsBase,
     addresses_base: gimli::DebugAddrBase,
 }
@@ -204,7 +212,11 @@ impl Parser<'_> {
         }
         if let Some(producer) = attributes.iter().find(|it| it.name() == gimli::DW_AT_producer) {
             let producer = self.text(producer.value())?.and_then(|text| self.unit.text(text));
-            self.unit.is_from_clang = producer.is_some_and(|name| name.contains("clang version"));
+            self.unit.compiler = match producer.unwrap_or_default() {
+                name if name.starts_with("GNU ") => Compiler::Gcc,
+                name if name.contains("clang version") => Compiler::Clang,
+                _ => Compiler::Other,
+            };
         }
         Ok(())
     }
@@ -226,7 +238,13 @@ impl Parser<'_> {
             gimli::DW_AT_abstract_origin => node.abstract_origin = self.place(value),
             gimli::DW_AT_specification => node.specification = self.place(value),
             gimli::DW_AT_low_pc => node.address = self.address(value)?,
-            gimli::DW_AT_decl_line => node.line = number.unwrap_or(0) as u32,
+            gimli::DW_AT_location => {
+                node.location = match attribute.value() {
+                    Value::Exprloc(expression) => Location::of(expression, self.unit.encoding),
+                    Value::LocationListsRef(list) => Some(Location::List(list.0)),
+                    _ => None,
+                }
+            }
             gimli::DW_AT_byte_size => node.size = number,
             gimli::DW_AT_alignment => node.align = number,
             gimli::DW_AT_const_value | gimli::DW_AT_count => node.number = signed,
@@ -260,7 +278,7 @@ impl Parser<'_> {
     }
 
     fn address_bits(&self) -> u32 {
-        8 * u32::from(self.encoding.address_size.min(8))
+        8 * u32::from(self.unit.encoding.address_size.min(8))
     }
 
     fn text(&mut self, value: Value<Bytes>) -> gimli::Result<Option<Text>> {
@@ -276,7 +294,7 @@ impl Parser<'_> {
             Value::DebugStrOffsetsIndex(index) => {
                 let offsets =
                     gimli::DebugStrOffsets::from(Bytes::new(&self.sections.string_offsets, LittleEndian));
-                in_this_file(offsets.get_str_offset(self.encoding.format, self.strings_base, index)?.0)
+                in_this_file(offsets.get_str_offset(self.unit.encoding.format, self.strings_base, index)?.0)
             }
             _ => return Ok(None),
         }))
@@ -300,7 +318,7 @@ impl Parser<'_> {
                 &self.sections.addresses,
                 LittleEndian,
             ))
-            .get_address(self.encoding.address_size, self.addresses_base, index)?,
+            .get_address(self.unit.encoding.address_size, self.addresses_base, index)?,
             _ => 0,
         };
         // A linker writes zero for code that it dropped or folded into a twin.
