@@ -240,6 +240,11 @@ impl Parser<'_> {
             Tok::Keyword(Sizeof | Alignof | PreferredAlignof | Offsetof | Asm | StaticAssert) => false,
             Tok::Keyword(Ignored) => self.spelling(token) != "__extension__",
             Tok::Keyword(_) => true,
+            Tok::Identifier
+                if self.is_word(distance, "std") && self.ahead(distance + 1).kind == Tok::ColonColon =>
+            {
+                true
+            }
             // A name that cannot be used is an error whichever way it is read.
             _ => !matches!(self.typedef_name(token), Ok(None)),
         }
