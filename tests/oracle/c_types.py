@@ -67,6 +67,8 @@ class Integer(Named):
         literal = f"{number % 2**64:#x}ull"
         if self.bits > 64:
             literal = f"((unsigned __int128){(number >> 64) % 2**64:#x}ull << 64 | {literal})"
+        elif number < 0:
+            literal = f"(long long){literal}"
         return scalar(str(number), f"({self.spelling}){literal}")
 
 

@@ -22,6 +22,8 @@ class Case:
         self.serials = count()
         self.definitions: list[str] = []
         self.records: list[Record] = []
+        # Some cases keep to everyday C, most of which libffi can check too.
+        self.is_exotic = self.chance(0.7)
 
         self.convention = self.random.choice(compiler.conventions)
         passed = [self.record() for _ in range(self.random.randint(1, 2))]
@@ -39,6 +41,9 @@ class Case:
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
+
+    def exotic(self, probability: float) -> bool:
+        return self.is_exotic and self.chance(probability)
 
     def fresh(self, prefix: str) -> str:
         return f"{self.name}_{prefix}{next(self.serials)}"
@@ -67,14 +72,15 @@ class Case:
         return self.random.choice(choices)
 
     def integer(self) -> Integer:
-        return self.random.choice(self.compiler.integers)
+        return self.random.choice([it for it in self.compiler.integers if it.bits <= 64 or self.is_exotic])
 
     def real(self) -> Real:
         reals = self.compiler.reals
-        return self.random.choice(reals[:2] * 4 + reals[2:] + self.compiler.rare_reals)
+        return self.random.choice(reals[2:] + self.compiler.rare_reals if self.exotic(0.25) else reals[:2])
 
     def scalar(self) -> CType:
-        match self.random.choices("irpbecv", [36, 36, 6, 5, 6, 6, 0 if self.compiler.is_x86 else 5])[0]:
+        weights = [36, 36, 6, 5, 6, 7 * self.is_exotic, 6 * (self.is_exotic and not self.compiler.is_x86)]
+        match self.random.choices("irpbecv", weights)[0]:
             case "i":
                 return self.integer()
             case "r":
@@ -117,34 +123,34 @@ class Case:
     def record(self, depth: int = 0, only: CType | None = None, *, open_ended: bool = False) -> Record:
         """Defines a record. Some are made of `only` one floating type, which several ABIs treat apart."""
         if only is None and self.chance(0.2):
-            only = self.vector() if self.chance(0.15) and not self.compiler.is_x86 else self.real()
+            only = self.vector() if self.exotic(0.15) and not self.compiler.is_x86 else self.real()
         record = self.members(self.fresh("r"), depth, only)
         if open_ended and record.keyword == "struct" and self.chance(0.4):
             record.members.append(Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0]))))
         text = f"{record.definition()};"
-        if self.chance(0.15):
+        if self.exotic(0.15):
             text = f"#pragma pack(push, {self.random.choice([1, 2, 4, 8, 16])})\n{text}\n#pragma pack(pop)"
         self.definitions.append(text)
         self.records.append(record)
         return record
 
     def members(self, tag: str, depth: int, only: CType | None) -> Record:
-        attributes = attribute("packed") if self.chance(0.12) else ""
-        if self.chance(0.08) and (depth == 0 or not self.compiler.strays_from_msvc):
+        attributes = attribute("packed") if self.exotic(0.12) else ""
+        if self.exotic(0.1) and (depth == 0 or not self.compiler.strays_from_msvc):
             # For MSVC, clang takes an alignment below the natural one to demand the natural one.
             attributes += self.alignment([16, 32] if self.compiler.is_msvc else [2, 4, 8, 16, 16, 32, 64])
         record = Record("union" if self.chance(0.22) else "struct", tag, attributes)
         bit_fields = 0.0 if only else self.random.choice([0, 0, 0.3, 0.9])
         for _ in range(self.random.choice([1, 1, 2, 2, 2, 3, 3, 4, 6] if depth == 0 else [1, 1, 2, 3])):
-            if self.chance(bit_fields / 3 + 0.01):
+            if self.exotic(bit_fields / 3 + 0.01):
                 record.members.append(self.padding())
             member = self.bit_field() if self.chance(bit_fields) else self.member(depth, only)
-            if member.name and self.chance(0.04):
+            if member.name and self.exotic(0.04):
                 member.attributes += attribute("packed")
-            if member.name and self.chance(0.04) and not self.compiler.strays_from_msvc:
+            if member.name and self.exotic(0.04) and not self.compiler.strays_from_msvc:
                 member.attributes += self.alignment([1, 2, 4, 8, 16])
             record.members.append(member)
-        if self.chance(bit_fields / 4):
+        if self.exotic(bit_fields / 4):
             record.members.append(self.padding())
         return record
 
@@ -155,7 +161,7 @@ class Case:
         if depth < 2 and self.chance(0.06):
             return Member("", self.members("", depth + 1, only))
         ctype = self.record(depth + 1, only) if depth < 2 and self.chance(0.14) else only or self.scalar()
-        if isinstance(ctype, Named) and self.chance(0.03) and not self.compiler.strays_from_msvc:
+        if isinstance(ctype, Named) and self.exotic(0.03) and not self.compiler.strays_from_msvc:
             name = self.fresh("t")
             self.definitions.append(f"typedef {ctype.declare(name)}{self.alignment([1, 2, 4, 8, 16])};")
             return Member(self.member_name(), replace(ctype, spelling=name))

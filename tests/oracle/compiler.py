@@ -48,5 +48,8 @@ class Compiler:
             flags += ["-ffreestanding", "-nostdlib", "-mno-stack-arg-probe", "-fuse-ld=lld", "-Wl,/noentry"]
         elif not self.is_clang:
             flags += ["-Wno-packed-bitfield-compat"]
+            if self.is_windows:
+                # mingw's GCC 12 crashes while describing some frames that call sysv_abi functions.
+                flags += ["-fno-asynchronous-unwind-tables"]
         subprocess.run([*self.command, *flags, "-o", library, source], check=True)
         return library

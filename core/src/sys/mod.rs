@@ -9,6 +9,8 @@ pub mod errno;
 pub mod float;
 mod portable;
 mod probe;
+#[cfg(test)]
+mod tests;
 mod trampoline;
 pub mod va_list;
 

@@ -13,7 +13,7 @@ use super::caller::Caller;
 use super::trampoline::{Incoming, Slot};
 use crate::abi::Passing;
 use crate::target::{Arch, FloatFormat, Os, Target, Toolchain};
-use crate::types::{Convention, Kind, RecordKind, Signature, Type};
+use crate::types::{Convention, Float, Kind, RecordKind, Signature, Type};
 use crate::{Error, Result, bail, error};
 
 /// libffi's description of one signature.
@@ -32,9 +32,19 @@ unsafe impl Sync for Interface {}
 impl Interface {
     pub fn new(target: Target, signature: &Signature, variadic: &[Type]) -> Result<Self> {
         let mut types = Types { target, records: Vec::new(), lists: Vec::new() };
-        let result = types.describe_result(&signature.result)?;
+        // libffi misplaces a wide `long double` inside a record, and on Windows.
+        let is_long_double = |ty: &Type| {
+            *ty.kind() == Kind::Float(Float::LongDouble)
+                && target.os == Os::Linux
+                && target.convention(signature.convention) == Convention::C
+        };
+        let result = match is_long_double(&signature.result) {
+            true => &raw mut raw::ffi_type_longdouble,
+            false => types.describe_result(&signature.result)?,
+        };
         let args = signature.params.iter().map(|param| &param.ty).chain(variadic).map(|ty| match ty.kind() {
             Kind::VaList => Ok(&raw mut raw::ffi_type_pointer),
+            _ if is_long_double(ty) => Ok(&raw mut raw::ffi_type_longdouble),
             _ => types.describe(ty),
         });
         let args = args.collect::<Result<Vec<_>>>()?;
