@@ -89,13 +89,14 @@ class Pointer(Named):
 
 @dataclass
 class Real(Named):
+    """A floating type. Its data holds decimal text, which every reader rounds alike."""
+
     code: str
     """The `struct` module's letter for a format that it holds exactly."""
 
     def draw(self, random: Random) -> Value:
         (number,) = struct.unpack(self.code, struct.pack(self.code, random.uniform(-1000, 1000)))
-        (bits,) = struct.unpack("Q", struct.pack("d", number))
-        return scalar({"@double_bits": bits}, f"({self.spelling}){number.hex()}")
+        return scalar({"@real": repr(number)}, f"({self.spelling}){number.hex()}")
 
 
 @dataclass

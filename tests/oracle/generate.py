@@ -119,20 +119,26 @@ def write(case: Case) -> tuple[list[str], dict[str, object]]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def read_options(usage: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("stem", type=Path)
     parser.add_argument("compiler", nargs=argparse.REMAINDER)
-    options = parser.parse_args()
+    return parser.parse_args()
 
+
+def write_listing(library: Path, cases: list[dict[str, object]]) -> None:
+    library.with_suffix(".json").write_text(json.dumps({"library": library.name, "cases": cases}))
+
+
+def main() -> None:
+    options = read_options(__doc__)
     compiler = Compiler(options.compiler)
     written = [write(Case(compiler, options.seed, number)) for number in range(options.cases)]
     source = options.stem.with_suffix(".c")
     source.write_text("\n".join([PRELUDE, *(line for lines, _ in written for line in lines), ""]))
-    listing = {"library": compiler.build(source).name, "cases": [case for _, case in written]}
-    options.stem.with_suffix(".json").write_text(json.dumps(listing))
+    write_listing(compiler.build(source), [case for _, case in written])
 
 
 if __name__ == "__main__":

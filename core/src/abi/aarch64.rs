@@ -8,7 +8,7 @@ use super::value::{natural_extent, unsettled};
 use super::{Call, Memory, Passing, Piece, Placement, Value};
 use crate::Result;
 use crate::target::{Os, Target};
-use crate::types::{Kind, RecordKind, Type};
+use crate::types::{Field, Int, Kind, RecordKind, Type};
 
 /// Where `x0` to `x7` lie in a frame.
 pub const INTEGERS: u32 = 0;
@@ -57,7 +57,14 @@ impl Next<'_> {
         let unit = homogeneous(self.call.target, arg)?.filter(|_| !integers_only);
         let body = arg.body()?;
         let align = match (&body, unit) {
-            (Some(body), _) if os == Os::Linux => body.member_align.min(16) as u32,
+            (Some(body), _) if os == Os::Linux => {
+                // A bit-field counts with its declared type, however it is packed.
+                let is_wide = |field: &Field| matches!(field.ty.as_int(), Some(Int::Int128 | Int::UInt128));
+                match body.fields.iter().any(|field| field.bits.is_some() && is_wide(field)) {
+                    true => 16,
+                    false => body.member_align.min(16) as u32,
+                }
+            }
             (_, Some(unit)) => unit,
             _ => arg.align,
         };
@@ -74,7 +81,7 @@ impl Next<'_> {
             let at = self.take_integers(8).unwrap_or_else(|| self.memory.push_bytes(8, 8));
             return Ok(self.memory.by_reference(arg, at));
         } else {
-            if align == 16 && os != Os::MacOs {
+            if align == 16 && room == 16 && os != Os::MacOs {
                 self.integer = self.integer.next_multiple_of(16);
             }
             if integers_only && room == 16 && self.integer == RESULT_ADDRESS - 8 {

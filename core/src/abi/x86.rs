@@ -165,6 +165,7 @@ fn holds_aligned_scalar(target: Target, ty: &Type) -> bool {
     let extent = ty.extent(target).or_else(|_| natural_extent(target, ty));
     extent.is_ok_and(|extent| extent.align >= 16)
         && match ty.kind() {
+            Kind::Float(float) | Kind::Complex(float) => target.float_format(*float) != FloatFormat::X87,
             Kind::Array(element, _) => holds_aligned_scalar(target, element),
             Kind::Record(record) => record
                 .body()
