@@ -120,6 +120,8 @@ impl Dialect {
 struct Facts {
     bits: u128,
     align: u64,
+    /// The alignment without what a typedef says, which in Microsoft's rules can only raise it.
+    natural_align: u64,
     /// The alignment that attributes inside the type ask for.
     required_align: u64,
     depth: u32,
@@ -147,7 +149,13 @@ impl Facts {
                 bail!(Declaration, "a bit-field of width 0 cannot have a name");
             }
         }
-        let mut facts = Self { bits, align: extent.align, required_align: 1, depth: 0 };
+        let natural_align = match ty.explicit_align() {
+            Some(_) => {
+                Type::new(ty.kind().clone()).extent(target).map_or(extent.align, |natural| natural.align)
+            }
+            None => extent.align,
+        };
+        let mut facts = Self { bits, align: extent.align, natural_align, required_align: 1, depth: 0 };
         let mut inner = ty;
         loop {
             facts.required_align = facts.required_align.max(inner.explicit_align().map_or(1, u64::from));
@@ -240,7 +248,7 @@ impl Cursor<'_> {
         let required = ty.required_align.max(member.align.unwrap_or(1));
         let packed = self.rules.packed || member.packed;
         let pack = self.rules.pragma_pack.filter(|&pack| pack <= self.target.pointer_size());
-        let align = if packed { 1 } else { ty.align.min(pack.unwrap_or(MAX_ALIGN)) }.max(required);
+        let align = if packed { 1 } else { ty.natural_align.min(pack.unwrap_or(MAX_ALIGN)) }.max(required);
         let Some(width) = member.bit_width.map(u128::from) else {
             self.required_align = self.required_align.max(required);
             return self.place_plain(ty, align);

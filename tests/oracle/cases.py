@@ -169,13 +169,17 @@ class Case:
             ctype = Array(ctype, self.random.randint(1, 3))
         return Member(self.member_name(), ctype)
 
+    def bit_field_type(self) -> Integer:
+        integer = self.integer()
+        return integer if integer.bits <= 64 or self.compiler.has_wide_bit_fields else self.bit_field_type()
+
     def bit_field(self) -> Member:
         if self.chance(0.08):
             return Member(self.member_name(), Boolean("_Bool"), 1)
-        integer = self.integer()
+        integer = self.bit_field_type()
         width = min(integer.bits, self.random.choice([8, 16, 32, 64, *self.random.sample(range(1, 65), 3), 1, 3, 5, 7]))
         return Member(self.member_name(), replace(integer, bits=width), width)
 
     def padding(self) -> Member:
-        integer = self.integer()
+        integer = self.bit_field_type()
         return Member("", integer, 0 if self.chance(0.5) else self.random.randint(1, min(integer.bits, 64)))

@@ -20,6 +20,9 @@ class Compiler:
         # Older releases differ from Microsoft's compiler over fastcall and over-aligned arguments.
         self.strays_from_msvc = self.is_msvc and self.is_x86 and int(macros["__clang_major__"]) < 19
 
+        # GCC 13 changed how AArch64 passes packed records with these, and clang differs from both.
+        self.has_wide_bit_fields = "__aarch64__" not in macros or macros.get("__GNUC__", "").strip() == "12"
+
         self.pointer = Pointer("void *", 8 * int(macros["__SIZEOF_POINTER__"]))
         self.integers = [Integer("char", 8, "__CHAR_UNSIGNED__" not in macros)]
         widths = {"char": 8, "short": 16, "int": 32, "long": 8 * int(macros["__SIZEOF_LONG__"]), "long long": 64}

@@ -52,6 +52,9 @@ def write(name: str, random: Random) -> tuple[list[str], dict[str, object]]:
     result, *params = (
         f"T{name}" if random.random() < 0.3 else random.choice(list(SCALARS)) for _ in range(random.randint(2, 9))
     )
+    if convention == "pascal" and result not in SCALARS and len(fields) < 5:
+        # The record may be one of the small ones that Delphi and Free Pascal return differently.
+        result = "Int64"
     values = [types[it].draw(random).data for it in [*params, result]]
     constants = [f"{name}_{index}" for index in range(len(values))]
 

@@ -119,6 +119,10 @@ fn returned(target: Target, convention: Convention, value: &Value) -> Result<Ret
         Kind::Float(kind) => float(*kind)?,
         Kind::Vector(..) => return Err(unsettled(target, &value.ty)),
         Kind::Record(_) => match (convention, target.toolchain) {
+            // Delphi returns these in `eax`, and Free Pascal in memory.
+            (Convention::Pascal, _) if matches!(value.size, 1 | 2 | 4) => {
+                return Err(unsettled(target, &value.ty));
+            }
             (Convention::Pascal | Convention::Register, _) => integers_if(matches!(value.size, 1 | 2 | 4)),
             _ if target.os != Os::Windows => Returned::Memory,
             // Only methods are thiscall, and a method returns every record in memory.
