@@ -201,7 +201,10 @@ impl Cursor<'_> {
             start = aligned(start, ty.align.max(asked));
             ty.align.max(asked)
         } else {
-            if let Some(align) = member.align {
+            // Apple's clang drops an alignment that exceeds the pragma, where GCC lowers it.
+            if let Some(align) =
+                member.align.filter(|&align| self.target.os != Os::MacOs || align == self.capped(align))
+            {
                 start = aligned(start, self.capped(align));
             }
             let pragma = self.rules.pragma_pack.is_some();

@@ -144,7 +144,8 @@ fn is_made_of(target: Target, ty: &Type, unit: &mut Option<Unit>) -> Result<bool
             let is_struct = record.kind == RecordKind::Struct;
             let mut filled = 0;
             for field in &record.body()?.fields {
-                if is_struct && field.bits.is_some_and(|bits| bits.width == 0) {
+                // GCC overlooks an empty bit-field only in a struct.
+                if (is_struct || target.os != Os::Linux) && field.bits.is_some_and(|bits| bits.width == 0) {
                     continue;
                 }
                 if !is_made_of(target, &field.ty, unit)? {
