@@ -189,8 +189,8 @@ fn a_call_leaves_the_error_codes_alone() {
 #[test]
 fn a_wrong_convention_or_count_is_explained() {
     extern "stdcall" fn pops(a: usize, mut b: usize, mut c: usize) -> usize {
-        // SAFETY: a function may write to its own parameters.
-        unsafe { [&raw mut b, &raw mut c].map(|parameter| parameter.write_volatile(0)) };
+        (b, c) = (c, b);
+        std::hint::black_box([&mut b, &mut c]);
         a
     }
     extern "C" fn leaves(a: usize) -> usize {
@@ -232,5 +232,28 @@ fn an_access_violation_is_an_error() {
         let error = call(&caller, read as *const () as usize, &[16]).unwrap_err();
         assert_eq!(error.to_string(), "the call ended in an access violation reading address 0x10");
         assert_eq!(call(&caller, read as *const () as usize, &[&raw const *&9usize as usize]).unwrap(), 9);
+    }
+}
+
+#[test]
+fn a_cpp_exception_stops_at_the_call() {
+    let folder = std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES");
+    let path =
+        std::path::Path::new(&folder).join(if cfg!(windows) { "exceptions.dll" } else { "exceptions.so" });
+    // SAFETY: the fixture does nothing as it loads.
+    let library = unsafe { libloading::Library::new(path) }.unwrap();
+    // SAFETY: only the address is taken.
+    let symbol = |name| *unsafe { library.get::<usize>(name) }.unwrap();
+    let stack = "int(int, int, int, int, int, int, int, int, int)";
+    for caller in ["int(int)", "int(int, double)", stack].map(|text| caller(text, Backend::Direct)) {
+        assert_eq!(call(&caller, symbol("catch_inside"), &[3]).unwrap() as i32, -3);
+        // The unwinder of 32-bit mingw sees only its own DLL's frames, so it terminates the process itself.
+        if cfg!(all(windows, target_arch = "x86")) {
+            continue;
+        }
+        let error = call(&caller, symbol("throw_past_destructor"), &[]).unwrap_err().to_string();
+        let details = if cfg!(windows) { "" } else { " of type std::runtime_error: escaped" };
+        assert_eq!(error, format!("the call ended in a C++ exception{details}"));
+        assert_eq!(call(&caller, symbol("live_guards"), &[]).unwrap() as i32, 0);
     }
 }

@@ -20,6 +20,7 @@ pub(super) struct Record {
 }
 
 /// Whether the routine takes this exception, which is then noted for the error.
+#[inline(never)]
 pub(super) extern "C" fn accept(record: &Record) -> bool {
     if record.flags & UNWINDING != 0 {
         return false;
@@ -46,11 +47,11 @@ pub(super) extern "C" fn accept(record: &Record) -> bool {
     EXCEPTION.try_with(|last| last.set(description)).is_ok()
 }
 
-/// The routines' exception handler.
+/// The routines' exception handler. Unwinding passes through it, so it must own nothing and allow that.
 #[cfg(not(target_arch = "x86"))]
-pub(super) unsafe extern "C" fn catch(record: *mut Record, frame: usize) -> i32 {
+pub(super) unsafe extern "C-unwind" fn catch(record: *mut Record, frame: usize) -> i32 {
     #[link(name = "kernel32")]
-    unsafe extern "system" {
+    unsafe extern "system-unwind" {
         fn RtlUnwind(frame: usize, resume: usize, record: *mut Record, value: usize);
     }
     let landing = super::cpu::landing as *const () as usize;
@@ -59,7 +60,7 @@ pub(super) unsafe extern "C" fn catch(record: *mut Record, frame: usize) -> i32 
         if accept(&*record) {
             if (*record).code == MINGW_THROW {
                 // After each destructor, GCC's runtime resumes towards the target in its own exception.
-                ((*record).details[0] as *mut [usize; 3]).byte_add(24).write([frame, landing, 0]);
+                ((*record).details[0] as *mut [usize; 2]).byte_add(24).write([frame, landing]);
             }
             RtlUnwind(frame, landing, record, 0);
         }
