@@ -12,6 +12,7 @@ pub mod entity;
 pub mod error;
 pub mod layout;
 pub mod scope;
+pub mod sources;
 pub mod suggest;
 pub mod target;
 pub mod types;

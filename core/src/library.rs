@@ -71,6 +71,9 @@ impl Library {
             (namespace.blocking, namespace.rules, namespace.backend) =
                 (options.blocking, options.rules, options.backend);
         });
+        if let Some(path) = module.path().filter(|_| options.rules == Rules::Native) {
+            namespace.with_scope(|scope| crate::sources::add(scope, path));
+        }
         Self { namespace, module }
     }
 

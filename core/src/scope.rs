@@ -13,8 +13,8 @@ use crate::c::parse::{Expansion, Parser, Splice};
 use crate::c::preprocess::{Macro, Preprocessor};
 use crate::c::token::{Tok, Token};
 use crate::c::value::Arithmetic;
-use crate::entity::{Entity, Source};
-use crate::types::{Kind, Name, Type};
+use crate::entity::{Constant, Entity, Source};
+use crate::types::{Int, Kind, Name, Type};
 use crate::{Error, Result, Target, bail, error};
 
 /// What a `$` in C text stands for, as in LuaJIT.
@@ -163,6 +163,27 @@ impl Scope {
         })
     }
 
+    /// The value of a constant expression, such as `0x10`, `'a'` or `O_RDWR | O_CREAT`.
+    pub fn evaluate(&mut self, text: &str) -> Result<Constant> {
+        // To C, `-0x80000000` negates an unsigned number and stays positive. No one means that.
+        let digits = text.strip_prefix('-').filter(|rest| rest.chars().all(|c| c.is_ascii_alphanumeric()));
+        let digits = digits.filter(|digits| digits.starts_with(|c: char| c.is_ascii_digit()));
+        let constant = self.unit.transaction(|unit| {
+            let expansion = parser(unit, digits.unwrap_or(text), &[])?.whole(Parser::type_or_expression)?;
+            match expansion {
+                Expansion::Expr(expr) => {
+                    Ok(expr.value(Arithmetic::new(unit.target))?.into_constant(unit.target))
+                }
+                Expansion::Type(ty) => bail!(Declaration, "'{ty}' is a type, not a value"),
+            }
+        })?;
+        Ok(match constant {
+            Constant::Int(value, _) if digits.is_some() => Constant::Int(-value, Type::int(Int::Int128)),
+            Constant::Float(value, ty) if digits.is_some() => Constant::Float(-value, ty),
+            constant => constant,
+        })
+    }
+
     /// Expands `text`, which uses the macro `name`, and reads the result.
     #[allow(dead_code)]
     pub(crate) fn expand(&mut self, name: &str, text: &str, splices: &[Splice]) -> Result<Expansion> {
@@ -192,10 +213,15 @@ impl Scope {
     pub fn names(&mut self) -> Vec<Name> {
         let declared = self.unit.names.iter().filter(|(_, meaning)| position(meaning).is_some());
         let mut names: Vec<Name> = declared.map(|(name, _)| name.clone()).collect();
-        names.extend(self.unit.sources.iter_mut().flat_map(|source| source.names()));
+        names.extend(self.source_names());
         names.sort_unstable();
         names.dedup();
         names
+    }
+
+    /// The names that the sources know.
+    pub fn source_names(&mut self) -> Vec<Name> {
+        self.unit.sources.iter_mut().flat_map(|source| source.names()).collect()
     }
 
     /// The names from the script and from the headers that it asked for, in the order of their

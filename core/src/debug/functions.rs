@@ -112,7 +112,7 @@ impl Reader {
             Kind::Record(record) if self.is_transparent_union(record) => Type::new(Kind::Void).pointer(),
             _ => ty,
         };
-        Ok(Param { name: entry.name().map(Into::into), ..Param::new(ty) })
+        Ok(Param { name: entry.identifier(), ..Param::new(ty) })
     }
 }
 

@@ -107,7 +107,7 @@ impl Reader {
                 .max()
                 .unwrap_or(1),
             depth: inner.map_or(0, |body| body.depth) + arrays(&ty).count() as u32 - 1,
-            field: Field { name: entry.name().map(Into::into), ty, offset: position / 8, bits },
+            field: Field { name: entry.identifier(), ty, offset: position / 8, bits },
         })
     }
 
@@ -125,8 +125,8 @@ impl Reader {
         };
         let is_reference = self.dwarf.entry(place)?.tag() != gimli::DW_TAG_pointer_type;
         let referred = self.type_of(&parameter).ok().and_then(|ty| ty.pointee().cloned());
-        let tag = referred.as_ref().and_then(record_inside).and_then(|record| record.tag.as_deref());
-        Ok(is_reference && tag == class.name())
+        let tag = referred.as_ref().and_then(record_inside).and_then(|record| record.tag.clone());
+        Ok(is_reference && tag == class.identifier())
     }
 }
 

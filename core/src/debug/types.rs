@@ -127,18 +127,18 @@ impl Reader {
     }
 
     fn typedef(&mut self, entry: &Entry) -> Result<Type> {
-        let name = entry.name().ok_or_else(|| damaged("a typedef has no name"))?;
-        if ["__builtin_va_list", "__gnuc_va_list", "va_list"].contains(&name) {
+        let name = entry.identifier().ok_or_else(|| damaged("a typedef has no name"))?;
+        if ["__builtin_va_list", "__gnuc_va_list", "va_list"].contains(&&*name) {
             return Ok(Type::new(Kind::VaList));
         }
         let mut ty = self.type_of(entry)?;
-        if let Some((wide, int)) = wide_character(name).zip(ty.as_int())
+        if let Some((wide, int)) = wide_character(&name).zip(ty.as_int())
             && self.target.int(wide) == self.target.int(int)
         {
             ty = Type::int(wide);
         }
         let align = entry.align.and_then(|align| u32::try_from(align).ok()).filter(|it| it.is_power_of_two());
-        Ok(align.map_or(ty.clone(), |align| ty.aligned(align)).aliased(name.into()))
+        Ok(align.map_or(ty.clone(), |align| ty.aligned(align)).aliased(name))
     }
 
     fn array(&mut self, entry: &Entry) -> Result<Type> {
@@ -153,15 +153,14 @@ impl Reader {
     }
 
     fn enumeration(&mut self, entry: &Entry) -> Result<Type> {
-        let values: Vec<_> =
-            entry.children().filter_map(|it| Some((it.name()?.into(), it.number?))).collect();
+        let values: Vec<_> = entry.children().filter_map(|it| Some((it.identifier()?, it.number?))).collect();
         let signed = values.iter().any(|&(_, value)| value < 0);
         let underlying = match self.type_of(entry)?.kind() {
             Kind::Int(int) => Some(*int),
             _ => entry.size.and_then(|size| self.target.int_of_size(size, signed)),
         };
         let underlying = underlying.ok_or_else(|| error!(Declaration, "an enumeration has no size"))?;
-        Ok(Type::new(Kind::Enum(Arc::new(Enum { tag: entry.name().map(Into::into), underlying, values }))))
+        Ok(Type::new(Kind::Enum(Arc::new(Enum { tag: entry.identifier(), underlying, values }))))
     }
 
     fn record(&mut self, entry: &Entry) -> Result<Type> {
@@ -176,7 +175,7 @@ impl Reader {
         let kind =
             if entry.tag() == gimli::DW_TAG_union_type { RecordKind::Union } else { RecordKind::Struct };
         let record = self.types.records.entry((qualified, fingerprint(entry, true))).or_insert_with(|| {
-            let record = Record::new(kind, entry.name().map(Into::into));
+            let record = Record::new(kind, entry.identifier());
             if !entry.is_declaration {
                 self.types.unread.insert(record.clone(), entry.clone());
             }

@@ -9,6 +9,7 @@ use gimli::{AttributeValue as Value, DwTag, LittleEndian};
 use super::dwarf::Sections;
 use super::locations::Location;
 use super::section::Section;
+use crate::types::Name;
 
 pub type Bytes<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
@@ -376,6 +377,11 @@ impl Node {
 impl Entry {
     pub fn name(&self) -> Option<&str> {
         self.unit.text(self.name?)
+    }
+
+    /// Its name as a C identifier, which `vector<int>` and `_vptr.Shape` are not.
+    pub fn identifier(&self) -> Option<Name> {
+        Some(self.name()?.replace(|c: char| !c.is_alphanumeric() && c != '$', "_").into())
     }
 
     pub fn linkage_name(&self) -> Option<&str> {

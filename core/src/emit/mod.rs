@@ -1,12 +1,17 @@
 //! Writes out what a scope knows, for other tools.
 //!
-//! Each format holds the scope's [own names](Scope::own_names), and the types that those need.
+//! Each format holds the scope's [own names](Scope::own_names), those of its sources, and the types that those need.
 
 mod json;
+mod luals;
 mod plain;
+mod pyi;
+mod stubs;
 
 pub use json::json;
+pub use luals::luals;
 pub use plain::c;
+pub use pyi::pyi;
 
 use crate::entity::Entity;
 use crate::types::{Name, Type};
@@ -14,13 +19,19 @@ use crate::{Result, Scope};
 
 /// Each own name, with its meaning or the reason why it has none.
 fn entities(scope: &mut Scope) -> Vec<(Name, Result<Entity>)> {
-    let names = scope.own_names().into_iter();
+    let described = scope.source_names().into_iter().filter(|name| is_identifier(name));
+    let names = scope.own_names().into_iter().chain(described);
     names.filter_map(|name| Some((name.clone(), scope.lookup(&name).transpose()?))).collect()
 }
 
 /// The types whose tags are among the own names. A function of the same name may hide one.
 fn tagged_types(scope: &Scope) -> Vec<Type> {
     scope.own_names().iter().filter_map(|name| scope.tagged(name)).collect()
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Whether `ty` is what a typedef of this `name` declares, rather than what a tag or macro stands for.

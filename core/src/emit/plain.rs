@@ -90,8 +90,7 @@ impl<'a> Writer<'a> {
         if !self.written.insert(symbol.clone()) {
             return;
         }
-        let is_identifier = symbol.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let lowered = self.lower(&global.ty.unaliased()).filter(|_| is_identifier);
+        let lowered = self.lower(&global.ty.unaliased()).filter(|_| super::is_identifier(symbol));
         let note = if *symbol == global.name { String::new() } else { format!(" {}", comment(&global.name)) };
         let line = match (global.ty.kind(), lowered) {
             (Kind::Function(signature), Some(ty)) if signature.types().all(|ty| self.passes_exactly(ty)) => {

@@ -1,0 +1,103 @@
+//! Declarations as annotations for the Lua language server.
+
+use super::is_identifier;
+use super::stubs::{Function, Hint, Member, Stubs, Union};
+use crate::Scope;
+
+const KEYWORDS: &str = "and break do else elseif end false for function goto if in local nil not or repeat \
+    return then true until while";
+
+/// The library object's own methods.
+const METHODS: &str = "\
+---@field func fun(self: any, name: string|integer, signature?: any, options?: table): function
+---@field var fun(self: any, name: string, type?: any): any
+---@field declare fun(self: any, text: string)
+---@field include fun(self: any, header: string)
+---@field type fun(self: any, text: string): any
+---@field new fun(self: any, type: any, init?: any): any
+---@field unload fun(self: any): boolean
+";
+
+/// A definition file in which the class `NAME.Library` has the scope's functions, constants and types.
+pub fn luals(scope: &mut Scope, name: &str) -> String {
+    let prefix = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let writer = Writer { prefix: if is_identifier(&prefix) { prefix } else { format!("_{prefix}") } };
+    writer.file(&Stubs::of(scope))
+}
+
+/// Classes share one name space in a workspace, so each has the library's name before it.
+struct Writer {
+    prefix: String,
+}
+
+impl Writer {
+    fn file(&self, stubs: &Stubs) -> String {
+        let prefix = &self.prefix;
+        let mut text = format!(
+            "---@meta\n-- Written by `callbridge decl`. Give a loaded library this type with\n\
+             --     local lib = callbridge.load(...) --[[@as {prefix}.Library]]\n"
+        );
+        for class in &stubs.classes {
+            text += &format!("\n---@class {prefix}.{}: userdata\n", class.name);
+            let fields = class.fields.iter().filter(|(name, _)| is_allowed(name));
+            text.extend(fields.map(|(name, union)| field(name, &self.annotation(union))));
+        }
+        text += &format!("\n---@class {prefix}.Library\n{METHODS}");
+        let mut functions = String::new();
+        for (name, member) in stubs.members.iter().filter(|(name, _)| is_allowed(name)) {
+            match member {
+                Member::Function(function) => functions += &self.function(name, function),
+                Member::Value(union) => text += &field(name, &self.annotation(union)),
+                Member::Constructor(index) => {
+                    text += &field(name, &format!("fun(...: any): {prefix}.{}", stubs.classes[*index].name));
+                }
+            }
+        }
+        text + "local Library = {}\n" + &functions
+    }
+
+    fn function(&self, name: &str, function: &Function) -> String {
+        let mut names = function.param_names(is_allowed);
+        let mut text = format!("\n--- `{}`\n", function.summary.as_bytes().escape_ascii());
+        for (name, (_, union)) in names.iter().zip(&function.params) {
+            text += &format!("---@param {name} {}\n", self.annotation(union));
+        }
+        text.extend(function.results.iter().map(|union| format!("---@return {}\n", self.annotation(union))));
+        names.extend(function.variadic.then(|| "...".to_owned()));
+        text + &format!("function Library.{name}({}) end\n", names.join(", "))
+    }
+
+    /// `any` would swallow the rest of a union, so beside a record it is left out.
+    fn annotation(&self, union: &Union) -> String {
+        let spell = |hint: &Hint| match hint {
+            Hint::Null => "nil".into(),
+            Hint::Bool => "boolean".into(),
+            Hint::Integer => "integer".into(),
+            Hint::Real => "number".into(),
+            Hint::Text | Hint::Bytes => "string".into(),
+            Hint::Items => "table".into(),
+            Hint::Buffer => "lightuserdata".into(),
+            Hint::Data => "userdata".into(),
+            Hint::Record(class) => format!("{}.{class}", self.prefix),
+            Hint::Callback(params) => {
+                let param = |(index, union)| format!("arg{}: {}", index + 1, self.annotation(union));
+                format!("(fun({}): any)", params.iter().enumerate().map(param).collect::<Vec<_>>().join(", "))
+            }
+            Hint::Complex | Hint::Any => "any".into(),
+        };
+        match &union[..] {
+            [Hint::Data, Hint::Any] => "any".to_owned(),
+            [known, Hint::Any] => spell(known),
+            _ => union.iter().map(spell).collect::<Vec<String>>().join("|"),
+        }
+    }
+}
+
+/// `public` keeps a field called `private` or `package` from being read as the field's scope.
+fn field(name: &str, annotation: &str) -> String {
+    format!("---@field public {name} {annotation}\n")
+}
+
+fn is_allowed(name: &str) -> bool {
+    is_identifier(name) && !KEYWORDS.split(' ').any(|word| word == name)
+}

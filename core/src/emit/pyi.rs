@@ -1,0 +1,97 @@
+//! Declarations as a Python stub, for mypy and editors.
+
+use super::is_identifier;
+use super::stubs::{Class, Function, Hint, Member, Stubs, Union};
+use crate::Scope;
+
+/// Builtins are written in full where C could give a member the same name.
+const PREAMBLE: &str = r#"# Written by `callbridge decl`. Give a loaded library this type with
+#     lib = typing.cast("MODULE.Library", callbridge.load(...))
+# mypy: disable-error-code="override, assignment, misc"
+
+import builtins
+import typing
+
+import callbridge
+import typing_extensions
+
+class Undeclared: ...
+"#;
+
+/// Python's keywords, and the names that annotations use.
+const RESERVED: &str = "False None True and as assert async await break class continue def del elif else except \
+    finally for from global if import in is lambda nonlocal not or pass raise return try while with yield \
+    bool builtins callbridge float int self typing typing_extensions Undeclared";
+
+/// A stub in which `Library` has the scope's functions, constants and types.
+pub fn pyi(scope: &mut Scope) -> String {
+    let stubs = Stubs::of(scope);
+    let is_usable = |name: &str| is_allowed(name) && !stubs.is_class_name(name) && !is_special(name);
+    let fields = |class: &Class| -> Vec<String> {
+        let usable = class.fields.iter().filter(|(name, _)| is_usable(name));
+        usable.map(|(name, union)| format!("{name}: {}", annotation(union))).collect()
+    };
+    let mut text = PREAMBLE.to_owned();
+    for class in &stubs.classes {
+        text += &definition(&format!("{}(callbridge.Data)", class.name), fields(class));
+    }
+    let members =
+        stubs.members.iter().filter(|(name, _)| is_usable(name)).map(|(name, member)| match member {
+            Member::Function(function) => method(name, function),
+            Member::Value(union) => format!("{name}: {}", annotation(union)),
+            Member::Constructor(index) => format!("{name}: callbridge.Type[{}]", stubs.classes[*index].name),
+        });
+    text + &definition("Library(callbridge.Library)", members.collect())
+}
+
+/// A class on which any other name is of no use, so that a misspelt one is noticed.
+fn definition(head: &str, mut members: Vec<String>) -> String {
+    members.push("def __getattr__(self, name: builtins.str, /) -> Undeclared: ...".to_owned());
+    format!("\nclass {head}:\n    {}\n", members.join("\n    "))
+}
+
+fn method(name: &str, function: &Function) -> String {
+    let named = function.param_names(is_allowed).into_iter().zip(&function.params);
+    let params: String = named.map(|(name, (_, union))| format!(", {name}: {}", annotation(union))).collect();
+    let rest = if function.variadic { ", *_rest: typing.Any" } else { "" };
+    let result = match &function.results[..] {
+        [] => "None".to_owned(),
+        [only] => annotation(only),
+        several => format!("builtins.tuple[{}]", list(several)),
+    };
+    let summary = function.summary.as_bytes().escape_ascii();
+    format!("def {name}(self{params}, /{rest}) -> {result}:\n        \"\"\"{summary}\"\"\"")
+}
+
+fn list(unions: &[Union]) -> String {
+    unions.iter().map(annotation).collect::<Vec<_>>().join(", ")
+}
+
+fn annotation(union: &Union) -> String {
+    let spell = |hint: &Hint| match hint {
+        Hint::Null => "None".into(),
+        Hint::Bool => "bool".into(),
+        Hint::Integer => "int".into(),
+        Hint::Real => "float".into(),
+        Hint::Complex => "builtins.complex".into(),
+        Hint::Text => "builtins.str".into(),
+        Hint::Bytes => "builtins.bytes".into(),
+        Hint::Buffer => "typing_extensions.Buffer".into(),
+        Hint::Items => "builtins.list[typing.Any] | builtins.tuple[typing.Any, ...] \
+                        | builtins.dict[builtins.str, typing.Any]"
+            .into(),
+        Hint::Data => "callbridge.Data".into(),
+        Hint::Record(class) => class.clone(),
+        Hint::Callback(params) => format!("typing.Callable[[{}], typing.Any]", list(params)),
+        Hint::Any => "typing.Any".into(),
+    };
+    union.iter().map(spell).collect::<Vec<String>>().join(" | ")
+}
+
+fn is_allowed(name: &str) -> bool {
+    is_identifier(name) && !RESERVED.split(' ').any(|word| word == name)
+}
+
+fn is_special(name: &str) -> bool {
+    name.starts_with("__") && name.ends_with("__")
+}

@@ -1,0 +1,209 @@
+//! A scope as a script sees it: what each name accepts and gives. `pyi` and `luals` only spell this.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::is_identifier;
+use crate::Scope;
+use crate::entity::{Constant, Entity};
+use crate::types::{Direction, Int, Kind, Name, Param, Record, RecordKind, Signature, Type};
+
+/// One kind of script value.
+#[derive(Clone)]
+pub enum Hint {
+    Null,
+    Bool,
+    Integer,
+    Real,
+    Complex,
+    Text,
+    Bytes,
+    Buffer,
+    /// A list, or a table of fields.
+    Items,
+    /// Any C data.
+    Data,
+    /// A record or a pointer to one, by the name of its [`Class`].
+    Record(String),
+    /// A script function, with what it is given.
+    Callback(Vec<Union>),
+    Any,
+}
+
+/// Any one of several kinds.
+pub type Union = Vec<Hint>;
+
+pub struct Function {
+    /// The C that it stands for.
+    pub summary: String,
+    pub params: Vec<(Option<Name>, Union)>,
+    pub variadic: bool,
+    pub results: Vec<Union>,
+}
+
+pub enum Member {
+    Function(Function),
+    /// A constant, variable, macro, or type that is no record.
+    Value(Union),
+    /// A record's type, which makes one of the class with this index when it is called.
+    Constructor(usize),
+}
+
+/// A struct or union.
+pub struct Class {
+    pub name: String,
+    pub fields: Vec<(Name, Union)>,
+}
+
+#[derive(Default)]
+pub struct Stubs {
+    pub members: Vec<(Name, Member)>,
+    pub classes: Vec<Class>,
+    records: Vec<Arc<Record>>,
+    indices: FxHashMap<Arc<Record>, usize>,
+    class_names: FxHashSet<String>,
+}
+
+/// These are the library object's own methods, whatever C means by them.
+const METHODS: [&str; 7] = ["func", "var", "declare", "include", "type", "new", "unload"];
+
+impl Stubs {
+    pub fn of(scope: &mut Scope) -> Self {
+        let mut stubs = Self::default();
+        for (name, entity) in super::entities(scope) {
+            if let Some(entity) = entity.ok().filter(|_| !METHODS.contains(&&*name)) {
+                let member = stubs.member(&name, &entity);
+                stubs.members.push((name, member));
+            }
+        }
+        // Describing one record's fields may add other records.
+        let mut index = 0;
+        while let Some(record) = stubs.records.get(index) {
+            let fields = record.body().and_then(|body| body.named_fields()).unwrap_or_default();
+            let named = fields.into_iter().filter_map(|field| Some((field.name?, field.ty)));
+            stubs.classes[index].fields = named.map(|(name, ty)| (name, stubs.stored(&ty))).collect();
+            index += 1;
+        }
+        stubs
+    }
+
+    pub fn is_class_name(&self, name: &str) -> bool {
+        self.class_names.contains(name)
+    }
+
+    fn member(&mut self, name: &str, entity: &Entity) -> Member {
+        Member::Value(match entity {
+            Entity::Function(function) if let Some(signature) = function.ty.signature() => {
+                return Member::Function(self.function(function.ty.declaration(name), signature));
+            }
+            Entity::Type(ty) if let Kind::Record(record) = ty.kind() => {
+                return Member::Constructor(self.class(record, ty));
+            }
+            Entity::Variable(variable) => self.stored(&variable.ty),
+            Entity::Constant(Constant::Int(_, ty) | Constant::Float(_, ty)) => self.given(ty),
+            Entity::Constant(Constant::Bytes(bytes)) if str::from_utf8(bytes).is_err() => vec![Hint::Bytes],
+            Entity::Constant(_) => vec![Hint::Text],
+            Entity::Function(_) | Entity::Type(_) | Entity::Macro(_) => vec![Hint::Any],
+        })
+    }
+
+    fn function(&mut self, summary: String, signature: &Signature) -> Function {
+        let returns = *signature.result.kind() != Kind::Void;
+        let mut results: Vec<Union> = returns.then(|| self.given(&signature.result)).into_iter().collect();
+        let mut params = Vec::new();
+        for Param { name, ty, direction, length, .. } in &signature.params {
+            let cell = ty.pointee().filter(|_| *direction != Direction::In && length.is_none());
+            if *direction != Direction::Out {
+                params.push((name.clone(), self.accepted(cell.unwrap_or(ty))));
+            }
+            if *direction != Direction::In {
+                results.push(cell.map_or(vec![Hint::Any], |cell| self.given(cell)));
+            }
+        }
+        Function { summary, params, variadic: signature.variadic, results }
+    }
+
+    /// What C gives for `ty`. `Any` stands in for NULL, so that no check for it is demanded.
+    fn given(&mut self, ty: &Type) -> Union {
+        match ty.kind() {
+            _ if ty.is_text() => vec![Hint::Text, Hint::Any],
+            Kind::Bool => vec![Hint::Bool],
+            Kind::Int(_) | Kind::Enum(_) => vec![Hint::Integer],
+            Kind::Float(_) => vec![Hint::Real],
+            Kind::Complex(_) => vec![Hint::Complex],
+            Kind::Record(record) => vec![self.record(record, ty)],
+            Kind::Pointer(pointee) if let Kind::Record(record) = pointee.kind() => {
+                vec![self.record(record, pointee), Hint::Any]
+            }
+            _ => vec![Hint::Data, Hint::Any],
+        }
+    }
+
+    /// A field or variable, to which more can be assigned than is ever read from it.
+    fn stored(&mut self, ty: &Type) -> Union {
+        let mut union = self.given(ty);
+        union.extend(matches!(ty.kind(), Kind::Record(_)).then_some(Hint::Any));
+        union
+    }
+
+    fn accepted(&mut self, ty: &Type) -> Union {
+        let pointee = match ty.kind() {
+            Kind::Bool => return vec![Hint::Bool, Hint::Integer],
+            Kind::Record(record) => return vec![self.record(record, ty), Hint::Items],
+            Kind::Vector(..) => return vec![Hint::Data, Hint::Items],
+            Kind::Pointer(pointee) => pointee,
+            _ => return self.given(ty),
+        };
+        let mut union = match pointee.kind() {
+            Kind::Function(signature) => vec![self.callback(signature)],
+            Kind::Record(record) => vec![self.record(record, pointee), Hint::Buffer],
+            Kind::Void | Kind::Int(Int::Char | Int::SChar | Int::UChar) => vec![Hint::Text, Hint::Buffer],
+            Kind::Int(Int::WChar | Int::Char16 | Int::Char32) => vec![Hint::Text, Hint::Buffer],
+            _ => vec![Hint::Buffer],
+        };
+        union.extend((pointee.is_const() && *pointee.kind() != Kind::Void).then_some(Hint::Items));
+        union.extend([Hint::Data, Hint::Null]);
+        union
+    }
+
+    fn callback(&mut self, signature: &Signature) -> Hint {
+        Hint::Callback(signature.params.iter().map(|param| self.given(&param.ty)).collect())
+    }
+
+    fn record(&mut self, record: &Arc<Record>, ty: &Type) -> Hint {
+        let index = self.class(record, ty);
+        Hint::Record(self.classes[index].name.clone())
+    }
+
+    /// The index of the class for `record`, which is named after `ty` when it is first met.
+    fn class(&mut self, record: &Arc<Record>, ty: &Type) -> usize {
+        *self.indices.entry(record.clone()).or_insert_with(|| {
+            let kind = if record.kind == RecordKind::Struct { "Struct" } else { "Union" };
+            let own = ty.alias().or(record.tag.as_ref()).filter(|name| is_identifier(name));
+            let numbers = (self.classes.len()..).map(|number| number.to_string());
+            let mut names =
+                own.map(Name::to_string).into_iter().chain(numbers).map(|it| format!("{kind}_{it}"));
+            let name = names.find(|name| self.class_names.insert(name.clone())).unwrap_or_default();
+            self.records.push(record.clone());
+            self.classes.push(Class { name, fields: Vec::new() });
+            self.classes.len() - 1
+        })
+    }
+}
+
+impl Function {
+    /// A different name for each parameter: its own where `is_allowed`, else `argN`.
+    pub fn param_names(&self, is_allowed: fn(&str) -> bool) -> Vec<String> {
+        let mut taken = FxHashSet::default();
+        let name = |(index, (own, _)): (usize, &(Option<Name>, Union))| {
+            let own = own.as_deref().map(|name| name.trim_start_matches('_')).filter(|name| is_allowed(name));
+            let mut name = own.map_or_else(|| format!("arg{}", index + 1), str::to_owned);
+            while !taken.insert(name.clone()) {
+                name.push('_');
+            }
+            name
+        };
+        self.params.iter().enumerate().map(name).collect()
+    }
+}
