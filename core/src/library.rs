@@ -200,7 +200,7 @@ impl Library {
         self.variable(host, name, self.namespace.adopt(self.namespace.resolve(host, ty)?)?)
     }
 
-    fn declared_variable<H: Host>(&self, host: H, declaration: &Declaration) -> Result<H::Owned> {
+    pub(crate) fn declared_variable<H: Host>(&self, host: H, declaration: &Declaration) -> Result<H::Owned> {
         let symbol = declaration.symbol.as_ref().unwrap_or(&declaration.name);
         self.variable(host, symbol, self.namespace.type_ref(&declaration.ty))
     }

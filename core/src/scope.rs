@@ -10,7 +10,7 @@ use crate::c::files::Position;
 use crate::c::names::{Meaning, Symbol};
 pub use crate::c::parse::Prototype;
 use crate::c::parse::{Expansion, Parser, Splice};
-use crate::c::preprocess::{Macro, Preprocessor};
+use crate::c::preprocess::{Macro, Preprocessor, Replacement};
 use crate::c::token::{Tok, Token};
 use crate::c::value::Arithmetic;
 use crate::entity::{Constant, Entity, Source};
@@ -184,12 +184,27 @@ impl Scope {
         })
     }
 
-    /// Expands `text`, which uses the macro `name`, and reads the result.
-    #[allow(dead_code)]
-    pub(crate) fn expand(&mut self, name: &str, text: &str, splices: &[Splice]) -> Result<Expansion> {
+    /// Expands the macro `name` with `arguments`, which are C text, and reads the result.
+    pub(crate) fn expand(
+        &mut self,
+        name: &str,
+        arguments: &[String],
+        splices: &[Splice],
+    ) -> Result<Expansion> {
         self.unit.transaction(|unit| {
             let symbol = unit.names.intern(name);
-            let expansion = parser(unit, text, splices)?.whole(Parser::type_or_expression);
+            let definition = unit.names.meaning(symbol).definition.clone();
+            let text = match definition.filter(|definition| definition.is_function_like()) {
+                None if arguments.is_empty() => name.to_owned(),
+                None => format!("{name}({})", arguments.join(", ")),
+                Some(definition) => {
+                    let replacement = definition.replacement(&mut unit.names);
+                    let replacement = replacement.map_err(|cause| unusable_macro(unit, symbol, &cause))?;
+                    check_count(name, &replacement, arguments.len())?;
+                    format!("{name}({})", arguments.join(", "))
+                }
+            };
+            let expansion = parser(unit, &text, splices)?.whole(Parser::type_or_expression);
             expansion.map_err(|cause| unusable_macro(unit, symbol, &cause))
         })
     }
@@ -341,4 +356,14 @@ fn unusable_macro(unit: &Unit, symbol: Symbol, cause: &Error) -> Error {
     let (text, cause) = (definition(unit, symbol).unwrap_or_default(), cause.to_string());
     let (text, cause) = (&text[..text.floor_char_boundary(SHOWN)], cause.lines().next().unwrap_or_default());
     error!(Declaration, "{place}cannot use the macro '{}': {cause}\n    {text}", unit.names.text(symbol))
+}
+
+fn check_count(name: &str, replacement: &Replacement, given: usize) -> Result<()> {
+    let named = replacement.params.as_ref().map_or(0, Vec::len) - usize::from(replacement.variadic);
+    if given < named || (given > named && !replacement.variadic) {
+        let (least, plural) =
+            (if replacement.variadic { "at least " } else { "" }, if named == 1 { "" } else { "s" });
+        bail!(Type, "the macro {name} takes {least}{named} argument{plural}, got {given}");
+    }
+    Ok(())
 }

@@ -15,9 +15,8 @@ const MAX_HEIGHT: u32 = 128;
 #[derive(Clone, Debug)]
 pub enum Expr {
     Value(Value),
-    /// The script's value of this index, in a macro that is being run.
-    #[allow(dead_code)]
-    Operand(usize),
+    /// The script's value of this index, in a macro that is being run, and its type if it is C data.
+    Operand(usize, Option<Type>),
     /// A function or variable.
     Global(Box<Declaration>),
     Operation(Box<Operation>),
@@ -39,6 +38,8 @@ pub enum Operator {
     Binary(Tok),
     Conditional,
     Comma,
+    /// `=`, or `+=` and the like with their operator.
+    Assign(Option<Tok>),
     Cast(Type),
     /// The first operand is called with the others.
     Call,
@@ -70,7 +71,7 @@ impl Expr {
     pub fn ty(&self, arithmetic: Arithmetic) -> Option<Type> {
         match self {
             Self::Value(value) => Some(value.ty(arithmetic.target)),
-            Self::Operand(_) => None,
+            Self::Operand(_, ty) => ty.clone(),
             Self::Global(declaration) => Some(declaration.ty.clone()),
             Self::Operation(operation) => operation.ty.clone(),
         }
@@ -80,7 +81,7 @@ impl Expr {
     pub fn value(&self, arithmetic: Arithmetic) -> Result<Value> {
         match self {
             Self::Value(value) => return Ok(value.clone()),
-            Self::Operand(_) => {}
+            Self::Operand(..) => {}
             Self::Global(declaration) => bail!(Declaration, "'{}' is not a constant", declaration.name),
             Self::Operation(operation) => {
                 for operand in &operation.operands {
@@ -95,7 +96,7 @@ impl Expr {
     /// Whether it uses a function or variable of the library.
     pub fn needs_library(&self) -> bool {
         match self {
-            Self::Value(_) | Self::Operand(_) => false,
+            Self::Value(_) | Self::Operand(..) => false,
             Self::Global(_) => true,
             Self::Operation(operation) => operation.operands.iter().any(Self::needs_library),
         }
@@ -131,7 +132,7 @@ impl Expr {
 }
 
 /// The result of an operation, if it can be known now.
-pub fn fold(operator: &Operator, operands: &[Expr], arithmetic: Arithmetic) -> Result<Option<Expr>> {
+fn fold(operator: &Operator, operands: &[Expr], arithmetic: Arithmetic) -> Result<Option<Expr>> {
     let value = |index: usize| operands.get(index).and_then(Expr::decayed);
     let folded = match (operator, value(0), value(1)) {
         (Operator::Unary(operator), Some(a), _) => arithmetic.unary(*operator, &a)?,
@@ -189,9 +190,14 @@ fn result_type(operator: &Operator, operands: &[Expr], arithmetic: Arithmetic) -
         Operator::Binary(operator) => arithmetic.binary(*operator, &sample(0)?, &sample(1)?).ok()?,
         Operator::Conditional => arithmetic.balance(sample(1)?, sample(2)?).0,
         Operator::Comma => return ty(1),
+        Operator::Assign(_) => return ty(0),
         Operator::Cast(ty) => return Some(ty.clone()),
         Operator::Call => return Some(ty(0)?.signature()?.result.clone()),
         Operator::Member(name) => return Some(field(&ty(0)?, name).ok()?.ty),
+        // A script passes a record where C wants a pointer to it, and `*f` is `f`.
+        Operator::Dereference if matches!(ty(0)?.kind(), Kind::Record(_) | Kind::Function(_)) => {
+            return ty(0);
+        }
         Operator::Dereference => return sample(0)?.ty(arithmetic.target).pointee().cloned(),
         Operator::AddressOf => return Some(ty(0)?.pointer()),
     };

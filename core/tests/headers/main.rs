@@ -8,6 +8,7 @@ mod limits;
 mod macros;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod oracle;
+mod running;
 
 use callbridge_core::entity::{Constant, Entity};
 use callbridge_core::{Scope, Target};

@@ -32,12 +32,29 @@ fn precedence(operator: Tok) -> Option<u8> {
     })
 }
 
+fn assignment_operator(token: Tok) -> Option<Operator> {
+    Some(Operator::Assign(Some(match token {
+        Tok::Assign => return Some(Operator::Assign(None)),
+        Tok::AddAssign => Tok::Plus,
+        Tok::SubAssign => Tok::Minus,
+        Tok::MulAssign => Tok::Star,
+        Tok::DivAssign => Tok::Slash,
+        Tok::RemAssign => Tok::Percent,
+        Tok::AndAssign => Tok::Amp,
+        Tok::OrAssign => Tok::Pipe,
+        Tok::XorAssign => Tok::Caret,
+        Tok::ShiftLeftAssign => Tok::ShiftLeft,
+        Tok::ShiftRightAssign => Tok::ShiftRight,
+        _ => return None,
+    })))
+}
+
 impl Parser<'_> {
     /// What a macro expands to: a type, or an expression.
     pub fn type_or_expression(&mut self) -> Result<Expansion> {
         let parsed = match self.starts_type(0) {
             true => Expansion::Type(self.type_name()?),
-            false => Expansion::Expr(self.conditional()?),
+            false => Expansion::Expr(self.assignment()?),
         };
         if self.peek() == Tok::Comma {
             let comma = self.bump();
@@ -74,13 +91,21 @@ impl Parser<'_> {
         self.locate(last, Expr::new(operator, operands, self.arithmetic))
     }
 
-    /// `expression = conditional (, conditional)*`
+    /// `expression = assignment (, assignment)*`
     pub(super) fn expression(&mut self) -> Result<Expr> {
-        let mut expr = self.conditional()?;
+        let mut expr = self.assignment()?;
         while self.eat(Tok::Comma) {
-            expr = self.continued(expr, Operator::Comma, Self::conditional)?;
+            expr = self.continued(expr, Operator::Comma, Self::assignment)?;
         }
         Ok(expr)
+    }
+
+    /// `assignment = conditional [ assignment-operator assignment ]`
+    fn assignment(&mut self) -> Result<Expr> {
+        let target = self.conditional()?;
+        let Some(operator) = assignment_operator(self.peek()) else { return Ok(target) };
+        self.bump();
+        self.continued(target, operator, Self::assignment)
     }
 
     /// `operator` applied to `left` and to what `rule` reads.
