@@ -8,6 +8,7 @@ use crate::entity::{Constant, Declaration, Entity};
 use crate::host::{Fact, Host};
 use crate::lifetime::{Refusal, Use};
 use crate::loader::{Key, Module, OpenOptions, Origin};
+use crate::macro_call::call_macro;
 use crate::memory;
 use crate::shape::{Form, Namespace, Rules, Shape, Step, TypeRef};
 use crate::suggest::did_you_mean;
@@ -43,7 +44,9 @@ pub enum Attribute<H: Host> {
     Value(H::Owned),
     /// A variable, as C data whose `value` the script wants.
     Variable(H::Owned),
-    /// A macro to run with [`crate::macro_call::call_macro`].
+    /// The present value of a macro that calls a function or reads a variable, such as `errno`.
+    Computed(H::Owned),
+    /// A macro that takes arguments, to run with [`call_macro`].
     Macro(Name),
 }
 
@@ -226,7 +229,10 @@ impl Library {
             Entity::Variable(declaration) => {
                 return self.declared_variable(host, &declaration).map(Attribute::Variable);
             }
-            Entity::Macro(name) => return Ok(Attribute::Macro(name)),
+            Entity::Macro(name) if self.namespace.with_scope(|scope| scope.takes_arguments(&name)) => {
+                return Ok(Attribute::Macro(name));
+            }
+            Entity::Macro(name) => return call_macro(host, self, &name, &[]).map(Attribute::Computed),
         }))
     }
 

@@ -254,6 +254,13 @@ impl Scope {
         Some(self.unit.names.meaning(self.unit.names.find(tag)?).tag.as_ref()?.item.clone())
     }
 
+    /// Whether `name` is a function-like macro.
+    pub fn takes_arguments(&self, name: &str) -> bool {
+        let definition =
+            self.unit.names.find(name).and_then(|name| self.unit.names.meaning(name).definition.as_ref());
+        definition.is_some_and(|definition| definition.is_function_like())
+    }
+
     /// The `#define` line of the macro `name`.
     pub fn definition(&self, name: &str) -> Option<String> {
         definition(&self.unit, self.unit.names.find(name)?)
@@ -366,4 +373,32 @@ fn check_count(name: &str, replacement: &Replacement, given: usize) -> Result<()
         bail!(Type, "the macro {name} takes {least}{named} argument{plural}, got {given}");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_do_not_grow_a_scope() {
+        let mut scope = Scope::new(Target::HOST);
+        let mut sizes_after = |rounds| {
+            for round in 0..rounds {
+                scope.declare("#undef T\n#define T int\ntypedef struct s { union { T i; } u; } t;").unwrap();
+                scope.parse_type(&format!("t[{round}]")).unwrap();
+                if round % 100 == 0 {
+                    scope.parse_type("struct { int x; }").unwrap();
+                    scope.declare(&format!("unknown_{round} x;")).unwrap_err();
+                }
+            }
+            let unit = &scope.unit;
+            [
+                unit.names.count(),
+                unit.names.edits(),
+                unit.bodies.len(),
+                scope.unnamed.values().flatten().count(),
+            ]
+        };
+        assert_eq!(sizes_after(1), sizes_after(100_000));
+    }
 }

@@ -18,7 +18,7 @@ pub fn normalize(mut text: String) -> String {
     let mut copied = 0;
     let mut owed_lines = 0;
     let mut copy = |joined: &mut String, part: &str, continued: bool| {
-        let (line, rest) = part.split_at(memchr(b'\n', part.as_bytes()).unwrap_or(part.len()));
+        let (line, rest) = part.split_at(line_length(part.as_bytes()));
         joined.push_str(line);
         if !rest.is_empty() {
             joined.extend(std::iter::repeat_n('\n', std::mem::take(&mut owed_lines)));
@@ -131,7 +131,16 @@ impl Lexer {
                 [] | [b'\n', ..] => return start..self.offset,
                 [b'/', b'*' | b'/', ..] => self.skip_blanks(),
                 [b'/', ..] => self.offset += 1,
-                _ => self.offset += quoted_length(rest).unwrap_or(1),
+                _ => {
+                    let separates_digits = self.text[..self.offset]
+                        .ends_with(|c: char| c.is_ascii_hexdigit())
+                        && rest.get(1).is_some_and(u8::is_ascii_digit);
+                    self.offset += if separates_digits && rest[0] == b'\'' {
+                        1
+                    } else {
+                        quoted_length(rest).unwrap_or_else(|| line_length(rest))
+                    };
+                }
             }
         }
     }
@@ -156,7 +165,7 @@ impl Lexer {
             self.offset += match rest {
                 // DOS editors end a file with Ctrl-Z.
                 [b' ' | b'\t' | 0x0b | 0x0c | 0x1a, ..] => 1,
-                [b'/', b'/', ..] => memchr(b'\n', rest).unwrap_or(rest.len()),
+                [b'/', b'/', ..] => line_length(rest),
                 [b'/', b'*', inside @ ..] => {
                     match memchr_iter(b'/', inside).find(|&end| inside[..end].ends_with(b"*")) {
                         Some(end) => end + 3,
@@ -213,7 +222,9 @@ pub fn scan(text: &str) -> (Tok, usize) {
     let kind = match bytes {
         [] | [b'\n', ..] => return (Tok::End, 0),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => return (Tok::Number, number_length(bytes)),
-        [b'"' | b'\'', ..] => return scan_quoted(bytes, 0).unwrap_or((Tok::Stray, 1)),
+        [b'"' | b'\'', ..] => {
+            return scan_quoted(bytes, 0).unwrap_or_else(|| (Tok::Stray, line_length(bytes)));
+        }
         [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | 0x80..=0xff, ..] => return scan_word(text),
         [b'(', ..] => Tok::OpenParen,
         [b')', ..] => Tok::CloseParen,
@@ -301,6 +312,10 @@ fn quoted_length(bytes: &[u8]) -> Option<usize> {
             _ => 1,
         };
     }
+}
+
+fn line_length(bytes: &[u8]) -> usize {
+    memchr(b'\n', bytes).unwrap_or(bytes.len())
 }
 
 fn number_length(bytes: &[u8]) -> usize {

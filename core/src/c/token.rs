@@ -15,7 +15,7 @@ macro_rules! token_kinds {
             Number,
             Character,
             String,
-            /// A character that C has no use for.
+            /// A character that C has no use for, or the rest of a line after a quote that is not closed.
             Stray,
             /// The `$` that stands for the parser's placeholder of this index.
             Placeholder(u16),

@@ -27,7 +27,7 @@ use crate::library::{self, Attribute, Options};
 use crate::loader::Origin;
 use crate::macro_call::call_macro;
 use crate::shape::{Step, TypeRef};
-use crate::{Result, call, callback, memory};
+use crate::{Result, bail, call, callback, memory};
 
 /// A loaded library with its declarations.
 pub struct Library(library::Library);
@@ -90,9 +90,11 @@ impl Library {
     /// A declared function, type or constant, or the value of a declared variable.
     pub fn get(&self, name: &str) -> Result<Value> {
         match self.0.attribute(Rust, name)? {
-            Attribute::Value(value) => Ok(value),
+            Attribute::Value(value) | Attribute::Computed(value) => Ok(value),
             Attribute::Variable(variable) => variable.field("value"),
-            Attribute::Macro(name) => self.call_macro(&name, &[]),
+            Attribute::Macro(name) => {
+                bail!(Type, "the macro '{name}' takes arguments; run it with call_macro")
+            }
         }
     }
 

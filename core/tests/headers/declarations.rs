@@ -149,6 +149,12 @@ fn a_repeat_has_no_effect_and_a_conflict_shows_both() {
 }
 
 #[test]
+fn two_scopes_keep_their_own_declarations() {
+    let mut scopes = ["int f(int);", "double f(void);"].map(|text| scope(LINUX, text));
+    assert_eq!(scopes.each_mut().map(|scope| meaning(scope, "f")), ["int f(int)", "double f(void)"]);
+}
+
+#[test]
 fn declaring_a_function_again_can_add_to_it() {
     let mut scope = scope(LINUX, "char *getenv(const char *) __asm__(\"\" \"real_getenv\");");
     scope.declare("str getenv(str);").unwrap();

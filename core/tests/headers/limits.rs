@@ -89,6 +89,7 @@ fn length_alone_is_no_fault() {
     let records: String = (1..20_000).map(|n| format!("struct s{n} {{ struct s{} *p; }};", n - 1)).collect();
     let conditionals = "#if 1\n".repeat(20_000) + &"#endif\n".repeat(20_000);
     for text in [
+        format!("#define QUOTES \"{}", "\\\"".repeat(500_000)),
         format!("{chain}int M19999;"),
         records,
         conditionals,

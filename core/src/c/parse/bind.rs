@@ -48,6 +48,7 @@ impl Parser<'_> {
     }
 
     fn set(&mut self, name: Token, item: Result<Entity>) {
+        self.has_bound = true;
         self.input.unit.names.edit(name.symbol).ordinary = Some(Arc::new(Declared { item, at: name.at }));
     }
 
@@ -65,6 +66,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn bind_tag(&mut self, tag: Token, ty: &Type) {
+        self.has_bound = true;
         self.input.unit.names.edit(tag.symbol).tag =
             Some(Arc::new(Declared { item: ty.clone(), at: tag.at }));
     }

@@ -54,13 +54,13 @@ impl Parser<'_> {
     fn declaration_or_recovery(&mut self) -> Result<()> {
         let in_header = self.current().at.in_header();
         let unit = &self.input.unit;
-        let (edits, bodies, unions) = (unit.names.edits(), unit.bodies.len(), unit.transparent_unions.len());
+        let (bodies, unions) = (unit.bodies.len(), unit.transparent_unions.len());
         match self.declaration() {
             Err(reason) if in_header && self.fatal.is_none() => self.recover(&reason),
             result => result?,
         }
         // A mere repeat keeps none of the unnamed records that it made.
-        if self.input.unit.names.edits() == edits {
+        if !std::mem::take(&mut self.has_bound) {
             self.input.unit.bodies.truncate(bodies);
             self.input.unit.transparent_unions.truncate(unions);
         }

@@ -52,6 +52,8 @@ pub struct Parser<'a> {
 
     /// Whether an array's length may be any expression.
     in_parameters: bool,
+    /// Whether the current declaration has given any name or tag a new meaning.
+    has_bound: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -66,6 +68,7 @@ impl<'a> Parser<'a> {
             next_splice: 0,
 
             in_parameters: false,
+            has_bound: false,
         }
     }
 
