@@ -160,7 +160,8 @@ impl Arithmetic {
     pub fn cast(self, value: &Value, ty: &Type) -> Result<Value> {
         let whole = match *value {
             Value::Int(value, _) => Some(value),
-            Value::Address(address, _) => Some(address.into()),
+            // GCC and Visual C++ widen a pointer by its sign.
+            Value::Address(address, _) => Some(self.wrap(address.into(), self.pointer_sized(true))),
             Value::Float(value, _) if value.is_finite() => Some(value as i128),
             _ => None,
         };

@@ -10,6 +10,8 @@ fn a_vendor_header_needs_no_sdk() {
     assert_eq!(meaning(&mut scope, "Topla"), "int __stdcall Topla(int a, int b)");
     assert_eq!(meaning(&mut scope, "g_nResult"), "int g_nResult");
     assert_eq!(meaning(&mut scope, "VENDOR_NONE"), "(HANDLE) 4294967295");
+    scope.define("WIDE", "(LONGLONG)VENDOR_NONE").unwrap();
+    assert_eq!(meaning(&mut scope, "WIDE"), "(long long) -1");
     assert_eq!(["vendor_packet", "struct vendor_state"].map(|ty| size(&mut scope, ty)), [8, 56]);
     assert!(scope.names().contains(&"MAX_PATH".into()) && !scope.own_names().contains(&"MAX_PATH".into()));
 }
