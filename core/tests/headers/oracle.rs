@@ -29,7 +29,10 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn run(&self, options: &[&str], lines: &[String]) -> Output {
         let folder = tempfile::tempdir().unwrap();
-        let source = format!("{}#line 1 \"claims\"\n{}\n", self.includes, lines.join("\n"));
+        // Our types have no `volatile`, and are printed with two names that need headers.
+        let names = "#undef bool\n#define bool _Bool\n#undef va_list\n#define va_list __builtin_va_list";
+        let source =
+            format!("#define volatile\n{}{names}\n#line 1 \"claims\"\n{}\n", self.includes, lines.join("\n"));
         std::fs::write(folder.path().join("claims.c"), source).unwrap();
         let mut command = Command::new(format!("{}-gcc", self.triple));
         command.args(["-w", "-fno-diagnostics-show-caret", "-ftrack-macro-expansion=0"]).args(options);
@@ -104,6 +107,13 @@ fn describe_type(spelling: &str, ty: &Type, scope: &mut Scope, claims: &mut Vec<
     }
 }
 
+/// That `ty` is the type that C spells `spelling`, with its parameters and convention.
+fn same_type(spelling: &str, ty: &Type) -> Option<String> {
+    let text = ty.to_string();
+    (!text.contains("<anonymous>"))
+        .then(|| claim(format!("__builtin_types_compatible_p({spelling}, {text})")))
+}
+
 fn is_macro(scope: &Scope, name: &str) -> bool {
     scope.definition(name).is_some()
 }
@@ -117,7 +127,13 @@ fn describe(name: &Name, scope: &mut Scope, claims: &mut Vec<String>) -> Result<
         describe_type(&ty.to_string(), &ty, scope, claims);
     }
     match scope.lookup(name).map_err(|error| error.to_string())? {
-        Some(Entity::Type(ty)) if ty.alias() == Some(name) => describe_type(name, &ty, scope, claims),
+        Some(Entity::Type(ty)) if ty.alias() == Some(name) => {
+            describe_type(name, &ty, scope, claims);
+            claims.extend(ty.signature().and_then(|_| same_type(name, &ty.unaliased())));
+        }
+        Some(Entity::Function(global) | Entity::Variable(global)) if global.name == *name => {
+            claims.extend(same_type(&format!("__typeof__({name})"), &global.ty));
+        }
         Some(Entity::Constant(Constant::Int(value, ty))) => {
             let (bits, size) = (value as u64, ty.extent(scope.target()).unwrap().size);
             claims.push(claim(match ty.pointee() {
@@ -144,7 +160,7 @@ fn describe(name: &Name, scope: &mut Scope, claims: &mut Vec<String>) -> Result<
 fn is_incidental(name: &str) -> bool {
     let place = ["OPENSSL_LINE", "OPENSSL_FILE", "SDL_LINE", "SDL_FILE"].contains(&name);
     let vector = name.strip_prefix("__m").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    place || vector || name.starts_with("_MM_") || name == "__MINGW_GCC_VERSION"
+    place || vector || name.starts_with("_MM_") || ["__MINGW_GCC_VERSION", "_lrotl", "_lrotr"].contains(&name)
 }
 
 /// Every way in which we differ from the compiler about `headers`, and how many claims it checked.

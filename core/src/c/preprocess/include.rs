@@ -130,8 +130,11 @@ impl<'a> Preprocessor<'a> {
             return Ok(found.clone());
         }
         let search = &self.unit.search;
-        // Vendors write `<sibling.h>` and expect their own folder to be on the path.
-        let sibling = || search.find(&name.path, Some(folder), usize::MAX).filter(|_| !next);
+        // Vendors write `<sibling.h>` or `<vendor/sibling.h>`, and expect their folder to be on the path.
+        let above =
+            name.path.parent().filter(|leading| folder.ends_with(leading) && leading != &Path::new(""));
+        let root = above.and_then(|leading| folder.ancestors().nth(leading.iter().count())).unwrap_or(folder);
+        let sibling = || search.find(&name.path, Some(root), usize::MAX).filter(|_| !next);
         let Some(found) = search.find(&name.path, beside, first) else {
             return sibling().ok_or_else(|| search.not_found(&name.path, beside));
         };
