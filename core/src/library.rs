@@ -1,8 +1,9 @@
 //! A loaded library with its declarations: binding its functions and variables, and unloading it.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::call::{self, Function};
+use crate::call::{self, Function, Names};
 use crate::convert::{self, Integer, mismatch, pointer};
 use crate::entity::{Constant, Declaration, Entity};
 use crate::host::{Fact, Host};
@@ -10,7 +11,7 @@ use crate::lifetime::{Refusal, Use};
 use crate::loader::{Key, Module, OpenOptions, Origin};
 use crate::macro_call::call_macro;
 use crate::memory;
-use crate::shape::{Form, Namespace, Rules, Shape, Step, TypeRef};
+use crate::shape::{Form, Namespace, Rules, Shape, Step, TypeRef, anchored};
 use crate::suggest::did_you_mean;
 use crate::sys::Backend;
 use crate::types::Name;
@@ -59,7 +60,18 @@ pub struct Library {
 impl Library {
     /// Loads a library.
     pub fn open(origin: &Origin, options: &Options) -> Result<Self> {
-        let library = Self::from_module(Module::open(origin, &options.open)?, options);
+        let module = Module::open(origin, &options.open)?;
+        let search_dirs = options.open.search_dirs.iter().cloned().map(anchored).collect();
+        let origin = match origin {
+            // A bare name is left for another machine to find in its own way.
+            Origin::One(name) if Path::new(name).components().count() > 1 => {
+                Origin::One(std::path::absolute(name).map_or_else(|_| name.clone(), Into::into))
+            }
+            Origin::Many(paths) => Origin::Many(paths.iter().cloned().map(anchored).collect()),
+            other => other.clone(),
+        };
+        let library =
+            Self::new(module, options, Some((origin, OpenOptions { search_dirs, ..options.open.clone() })));
         match options.steps.iter().try_for_each(|step| library.namespace.apply(step.clone())) {
             Ok(()) => Ok(library),
             Err(error) => library.unload().and(Err(error)),
@@ -68,8 +80,13 @@ impl Library {
 
     /// Takes over a library that is already open. It ignores [`Options::open`] and [`Options::steps`].
     pub fn from_module(module: Module, options: &Options) -> Self {
+        Self::new(module, options, None)
+    }
+
+    fn new(module: Module, options: &Options, origin: Option<(Origin, OpenOptions)>) -> Self {
         let namespace = Namespace::configured(module.target(), |namespace| {
             namespace.name = module.name().into();
+            namespace.origin = origin;
             namespace.errno = module.errno_location();
             (namespace.blocking, namespace.rules, namespace.backend) =
                 (options.blocking, options.rules, options.backend);
@@ -98,8 +115,17 @@ impl Library {
     /// Unloads it, and gives `false` if something else still holds it in the process. Its
     /// functions and variables raise errors from then on. Unloading twice does nothing.
     pub fn unload(&self) -> Result<bool> {
+        self.close(|| self.module.close())
+    }
+
+    /// Like [`Library::unload`], letting other threads run: a finaliser may wait for a callback.
+    pub fn unload_with<H: Host>(&self, host: H) -> Result<bool> {
+        self.close(|| host.unlocked(true, || self.module.close()))
+    }
+
+    fn close(&self, close_module: impl FnOnce() -> Result<bool>) -> Result<bool> {
         match self.namespace.gate.close() {
-            Ok(()) => self.module.close(),
+            Ok(()) => close_module(),
             Err(Refusal::Closed) => Ok(true),
             Err(Refusal::InUse) => {
                 bail!(
@@ -189,7 +215,12 @@ impl Library {
     ) -> Result<Arc<Function>> {
         let _open = self.enter::<H>()?;
         let signature = &shape.plan().map_err(|error| error.at(&name))?.signature;
-        Function::bind(host, shape, self.module.function(key, signature)?, (Some(name), origin), options)
+        let symbol = Some(match key {
+            Key::Name(name) => name.into(),
+            Key::Ordinal(ordinal) => format!("#{ordinal}").into(),
+        });
+        let names = Names { name: Some(name), symbol, origin };
+        Function::bind(host, shape, self.module.function(key, signature)?, names, options)
     }
 
     /// An exported variable as C data, of type `ty` or as it was declared.

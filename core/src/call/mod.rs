@@ -46,12 +46,22 @@ unsafe impl Sync for Function {}
 
 /// What a function has that a bare function pointer does not.
 struct Binding {
-    name: Option<Name>,
-    origin: Option<String>,
+    names: Names,
     /// The result that means failure.
     fails_on: Option<Integer>,
     free: Option<Arc<Function>>,
     _namespace: Arc<Namespace>,
+}
+
+/// What a function is known by.
+#[derive(Clone, Default)]
+pub struct Names {
+    /// Its name in C.
+    pub name: Option<Name>,
+    /// What its library was asked for: a symbol, or `#` and an ordinal.
+    pub symbol: Option<Name>,
+    /// Where its declaration came from, for people.
+    pub origin: Option<String>,
 }
 
 /// Choices made when a function is bound.
@@ -84,10 +94,10 @@ impl Function {
         host: H,
         shape: &Shape,
         code: usize,
-        (name, origin): (Option<Name>, Option<String>),
+        names: Names,
         options: &Options<H>,
     ) -> Result<Arc<Self>> {
-        let label = name.clone().unwrap_or_else(|| shape.to_string().into());
+        let label = names.name.clone().unwrap_or_else(|| shape.to_string().into());
         let mut function = Self::transient(shape, code).map_err(|error| error.at(&label))?;
         let plan = function.plan();
         let fails_on =
@@ -95,10 +105,11 @@ impl Function {
         let fails_on = fails_on.map_err(|error| error.at(format_args!("{label}: fails_on")))?;
         let free = options.free.map(|value| deallocator(host, plan, value)).transpose();
         let free = free.map_err(|error| error.at(format_args!("{label}: free")))?;
-        function.format = function.format.or_else(|| format::by_name(name.as_deref()?, function.signature()));
+        function.format =
+            function.format.or_else(|| format::by_name(names.name.as_deref()?, function.signature()));
         function.blocking = options.blocking.unwrap_or(function.blocking);
         let _namespace = shape.namespace().share();
-        function.binding = Some(Box::new(Binding { name, origin, fails_on, free, _namespace }));
+        function.binding = Some(Box::new(Binding { names, fails_on, free, _namespace }));
         Ok(Arc::new(function))
     }
 
@@ -121,7 +132,7 @@ impl Function {
         };
         let (prototype, shape) = namespace.signature(host, signature)?;
         let shape = if std::ptr::eq(home, namespace) { shape } else { home.adopt(shape.into())?.shape };
-        Self::bind(host, shape, code, (prototype.name, None), options)
+        Self::bind(host, shape, code, Names { name: prototype.name, ..Names::default() }, options)
     }
 
     #[inline(always)]
@@ -148,12 +159,17 @@ impl Function {
 
     /// Its name, if it has one.
     pub fn name(&self) -> Option<&str> {
-        self.binding.as_ref()?.name.as_deref()
+        self.binding.as_ref()?.names.name.as_deref()
+    }
+
+    /// What its library was asked for: a symbol, or `#` and an ordinal.
+    pub fn symbol(&self) -> Option<&str> {
+        self.binding.as_ref()?.names.symbol.as_deref()
     }
 
     /// Where its declaration came from, for people.
     pub fn origin(&self) -> Option<&str> {
-        self.binding.as_ref()?.origin.as_deref()
+        self.binding.as_ref()?.names.origin.as_deref()
     }
 
     /// Its C prototype.
@@ -238,12 +254,12 @@ fn deallocator<H: Host>(host: H, plan: &Plan, value: H::Value) -> Result<Arc<Fun
     {
         bail!(Type, "the function gives no pointer to free");
     }
-    let name = (free.name().map(Name::from), None);
+    let names = free.binding.as_ref().map(|binding| binding.names.clone()).unwrap_or_default();
     Function::bind(
         host,
         free.shape(),
         free.code,
-        name,
+        names,
         &Options { blocking: Some(free.blocking), ..Options::default() },
     )
 }

@@ -274,7 +274,7 @@ impl<H: Host> Data<'_, H> {
         if matches!(self.role, Role::Pointer | Role::Number) {
             return Ok(self.host.own(self.value));
         }
-        let tail = (self.role == Role::Place && self.length != UNKNOWN_LENGTH).then_some(self.length);
+        let tail = self.tail().map(|(_, length)| length);
         let (source, made) = (self.access(0, self.size()?)?, with_tail(self.host, self.ty(), tail)?);
         let copy = made.place(self.host);
         copy.copy_from(self.host, source.place, self.target(), self.length().unwrap_or(1))?;

@@ -25,7 +25,7 @@ pub(crate) use region::{Owner, Region, Resource};
 
 use crate::convert::mismatch;
 use crate::host::{Host, Ownership};
-use crate::shape::{Form, Shape, ShapePtr, TypeRef};
+use crate::shape::{Form, Member, Shape, ShapePtr, TypeRef};
 use crate::{Result, bail};
 
 /// The length of an array whose end is not known.
@@ -141,13 +141,16 @@ impl Object {
     /// What `sizeof` gives, with the elements of a flexible array member.
     pub fn size(&self) -> Result<usize> {
         let size = self.ty().footprint()?.size;
-        if self.role == Role::Place && self.length != UNKNOWN_LENGTH {
-            let tail = self.shape().fields()?.flexible();
-            if let Some(tail) = tail {
-                return Ok(size.max(tail.offset + self.length * tail.shape().inner().size()?));
-            }
+        match self.tail() {
+            Some((member, length)) => Ok(size.max(member.offset + length * member.shape().inner().size()?)),
+            None => Ok(size),
         }
-        Ok(size)
+    }
+
+    /// The flexible array member of a record that was made with room for it, and its length.
+    pub fn tail(&self) -> Option<(&Member, usize)> {
+        let has_tail = self.role == Role::Place && self.length != UNKNOWN_LENGTH;
+        has_tail.then(|| self.shape().fields().ok()?.flexible()).flatten().map(|member| (member, self.length))
     }
 
     #[inline(always)]

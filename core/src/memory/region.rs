@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::{Data, Object, Place, Role, UNKNOWN_LENGTH, links};
+use super::{Data, Object, Place, Role, links};
 use crate::callback;
 use crate::host::Host;
 use crate::lifetime::{Gate, Refusal, Use};
@@ -147,9 +147,7 @@ impl Region {
     /// The length of the flexible array member of the record at `address`, if that is the owner.
     pub fn tail_length(&self, address: usize) -> usize {
         let owner = self.first_object();
-        let has_tail =
-            owner.role == Role::Place && owner.address == address && owner.length != UNKNOWN_LENGTH;
-        if has_tail { owner.length } else { 0 }
+        owner.tail().filter(|_| owner.address == address).map_or(0, |(_, length)| length)
     }
 
     fn release_once<H: Host>(&self, host: H) {

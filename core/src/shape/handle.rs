@@ -99,6 +99,30 @@ impl TypeRef<'_> {
         Ok(offset)
     }
 
+    /// C text that its namespace reads as this type.
+    pub fn spelling(self) -> Result<String> {
+        let (namespace, printed) = (self.shape.namespace(), self.to_string());
+        if namespace.parse_type(printed.as_bytes()).is_ok_and(|read| read == self) {
+            return Ok(printed);
+        }
+        namespace
+            .text_of(self)
+            .ok_or_else(|| error!(Type, "'{self}' has no name in its library; give it a typedef"))
+    }
+
+    /// The type and its members, for people.
+    pub fn describe(self) -> String {
+        let members = self.shape.fields().map(|fields| fields.named()).unwrap_or_default();
+        let member = |member: &super::Member| {
+            let width = member.bits.map(|bits| format!(" : {}", bits.width)).unwrap_or_default();
+            format!("{}{width}; ", member.shape().ty().declaration(&member.name))
+        };
+        match members.iter().map(member).collect::<String>() {
+            members if members.is_empty() => format!("<C type {self}>"),
+            members => format!("<C type {self} {{ {members}}}>"),
+        }
+    }
+
     /// A number that is equal for equal types.
     pub fn digest(self) -> usize {
         self.length.unwrap_or(0).wrapping_mul(1009)

@@ -14,8 +14,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use fields::{Fields, Member};
 pub use handle::{CType, TypeRef};
-pub(crate) use namespace::lock;
 pub use namespace::{Namespace, Rules, Step};
+pub(crate) use namespace::{anchored, lock};
 
 use crate::call::Plan;
 use crate::target::{FloatFormat, Target};

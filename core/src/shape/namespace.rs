@@ -1,7 +1,8 @@
 //! One library's declarations, and the shapes made from them.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use rustc_hash::FxHashMap;
@@ -10,6 +11,7 @@ use super::{Shape, ShapePtr, TypeRef};
 use crate::convert::mismatch;
 use crate::host::{Fact, Host};
 use crate::lifetime::Gate;
+use crate::loader::{OpenOptions, Origin};
 use crate::scope::{Prototype, Scope};
 use crate::sys::{Backend, errno};
 use crate::types::{Float, Int, Kind, Type};
@@ -46,6 +48,22 @@ pub enum Step {
     Declare(String),
 }
 
+impl Step {
+    /// The same step, whatever the current folder is later.
+    fn anchored(self) -> Self {
+        match self {
+            Self::IncludeDir(folder) => Self::IncludeDir(anchored(folder)),
+            Self::Include(header) => Self::Include(anchored(header)),
+            other => other,
+        }
+    }
+}
+
+/// The absolute form of a path that leads somewhere from the current folder.
+pub(crate) fn anchored(path: PathBuf) -> PathBuf {
+    std::path::absolute(&path).ok().filter(|absolute| absolute.exists()).unwrap_or(path)
+}
+
 /// Declarations, their shapes, and what calls through them have in common.
 pub struct Namespace {
     /// Closed when the library is unloaded.
@@ -58,6 +76,10 @@ pub struct Namespace {
     pub rules: Rules,
     /// The library's name, for messages.
     pub name: String,
+    /// How to load the library again, from any folder.
+    pub origin: Option<(Origin, OpenOptions)>,
+    /// How many times [`Namespace::retain`] was called and not undone.
+    holders: AtomicUsize,
     target: Target,
     scope: Arc<Mutex<Scope>>,
     tables: Mutex<Tables>,
@@ -105,6 +127,8 @@ impl Namespace {
                 blocking: true,
                 rules: Rules::Native,
                 name: String::new(),
+                origin: None,
+                holders: AtomicUsize::new(0),
                 target,
                 scope: Arc::new(Mutex::new(Scope::new(target))),
                 tables: Mutex::default(),
@@ -119,6 +143,38 @@ impl Namespace {
     /// Another reference to it.
     pub fn share(&self) -> Arc<Self> {
         self.this.upgrade().expect("a namespace is reached only through its Arc")
+    }
+
+    /// Keeps it alive until [`Namespace::let_go`]. While an exclusive host holds it already, this
+    /// takes no atomic instruction, which [`Namespace::share`] does.
+    #[inline(always)]
+    pub fn retain<H: Host>(&self) {
+        let holders = self.holders.load(Relaxed);
+        if H::EXCLUSIVE {
+            self.holders.store(holders + 1, Relaxed);
+        }
+        if holders == 0 {
+            std::mem::forget(self.share());
+        }
+    }
+
+    /// Undoes one [`Namespace::retain`].
+    ///
+    /// # Safety
+    ///
+    /// The caller retained it as the same host, and does not use it afterwards.
+    #[inline(always)]
+    pub unsafe fn let_go<H: Host>(this: NonNull<Self>) {
+        // SAFETY: it is retained, so it lives, and its first holder left a count on its `Arc`.
+        unsafe {
+            if H::EXCLUSIVE {
+                let holders = &this.as_ref().holders;
+                holders.store(holders.load(Relaxed) - 1, Relaxed);
+            }
+            if this.as_ref().holders.load(Relaxed) == 0 {
+                Arc::decrement_strong_count(this.as_ref().this.as_ptr());
+            }
+        }
     }
 
     /// The target that its types are laid out for.
@@ -146,7 +202,7 @@ impl Namespace {
         let mut tables = lock(&self.tables);
         tables.texts.clear();
         let position = tables.history.len();
-        tables.history.entry(step).or_insert(position);
+        tables.history.entry(step.anchored()).or_insert(position);
         Ok(())
     }
 
@@ -207,6 +263,13 @@ impl Namespace {
         }
         texts.insert(text.into(), (ShapePtr::new(ty.shape), ty.length));
         Ok(ty)
+    }
+
+    /// The text that was read as `ty`, if it is still remembered.
+    pub(super) fn text_of(&self, ty: TypeRef<'_>) -> Option<String> {
+        let texts = &lock(&self.tables).texts;
+        let text = texts.iter().find(|(_, known)| **known == (ShapePtr::new(ty.shape), ty.length))?.0;
+        Some(String::from_utf8_lossy(text).into())
     }
 
     /// The type that a script value names: C text or a type object.

@@ -1,0 +1,51 @@
+"""Rebuilds what was pickled, by loading its library again and repeating the declarations.
+
+Pickles name these functions, so their names and parameters are a stored format.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import callbridge as cb
+
+Step = tuple[str, str, str]
+Recipe = tuple[str | tuple[str, ...] | None, tuple[str, ...], tuple[str, ...] | None, bool, bool, tuple[Step, ...]]
+
+
+def library(recipe: Recipe) -> cb.Library:
+    name, search_dirs, symbols, blocking, global_symbols, steps = recipe
+    lib = cb.load(name, search_dirs=search_dirs, symbols=symbols, blocking=blocking, global_symbols=global_symbols)
+    for kind, text, value in steps:
+        match kind:
+            case "include_dir":
+                lib.include((), include_dirs=text)
+            case "define":
+                lib.include((), defines={text: value})
+            case "include":
+                lib.include(text)
+            case "declare":
+                lib.declare(text)
+    return lib
+
+
+# A worker gets the same library with every task, and should read its header once.
+_shared_library = lru_cache(maxsize=32)(library)
+
+
+def c_type(recipe: Recipe | None, text: str) -> cb.Type:
+    return cb.typeof(text) if recipe is None else _shared_library(recipe).type(text)
+
+
+def function(
+    recipe: Recipe, symbol: str, signature: cb.Type, blocking: bool, fails_on: int | None, free: Any
+) -> object:
+    key = int(symbol[1:]) if symbol.startswith("#") else symbol
+    options: dict[str, Any] = {} if fails_on is None else {"fails_on": fails_on}
+    bound: Any = _shared_library(recipe).func(key, signature, blocking=blocking, free=free, **options)
+    return bound.__self__
+
+
+def data(of_type: cb.Type, tail: tuple[str, int] | None, contents: bytes) -> cb.Data:
+    value: cb.Data = cb.new(of_type, None if tail is None else dict([tail]))
+    cb.buffer(cb.cast("char *", value), len(contents))[:] = contents
+    return value

@@ -1,0 +1,161 @@
+//! C functions as Python callables.
+//!
+//! Each is a plain built-in function, because the interpreter has a faster call instruction for
+//! those than for any other type. Its `__self__` is the [`Function`] that holds the rest.
+
+use std::ffi::CString;
+use std::ptr;
+use std::sync::Arc;
+
+use callbridge_core::call;
+use callbridge_core::types::{Direction, Signature};
+use pyo3::exceptions::PyAttributeError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyCFunction;
+
+use crate::errors::{entry, run};
+use crate::host::{Owned, Py3, Value};
+use crate::pickling;
+
+/// The Python keywords that C allows as names.
+const KEYWORDS: &str = "False None True and as assert async await class def del elif except finally from global \
+                        import in is lambda nonlocal not or pass raise try with yield";
+
+/// What stands behind a C function: its `__self__`.
+#[pyclass(frozen, module = "callbridge")]
+pub struct Function {
+    inner: Arc<call::Function>,
+    definition: Definition,
+}
+
+struct Definition {
+    method: ffi::PyMethodDef,
+    name: CString,
+    _doc: CString,
+}
+
+// SAFETY: the method's pointers lead to the strings beside it, and nothing is ever changed.
+unsafe impl Send for Definition {}
+// SAFETY: as above.
+unsafe impl Sync for Definition {}
+
+#[pymethods]
+impl Function {
+    fn __repr__(&self) -> String {
+        format!("<C function {}>", self.inner.prototype())
+    }
+
+    fn __reduce__(&self, py: Python<'_>) -> PyResult<Owned> {
+        run(py, |host| pickling::function(host, &self.inner))
+    }
+
+    /// A built-in function is pickled as `getattr(its __self__, its name)`.
+    fn __getattr__(this: &Bound<'_, Self>, name: &str) -> PyResult<Owned> {
+        if name.as_bytes() == this.get().definition.name.as_bytes() {
+            callable(this)
+        } else {
+            Err(PyAttributeError::new_err(name.to_owned()))
+        }
+    }
+}
+
+/// The callable for a C function.
+pub fn new(host: Py3, inner: Arc<call::Function>) -> PyResult<Owned> {
+    let name = inner.name().unwrap_or("function");
+    // CPython looks for the signature under the name's last part.
+    let doc = format!(
+        "{}{}\n--\n\n{}",
+        name.rsplit('.').next().unwrap_or(name),
+        parameters(inner.signature()),
+        inner.help()
+    );
+    let (name, doc) = (CString::new(name)?, CString::new(doc)?);
+    let method = ffi::PyMethodDef {
+        ml_name: name.as_ptr(),
+        ml_meth: ffi::PyMethodDefPointer {
+            PyCFunctionFast: if inner.is_numeric() { call_numeric } else { call_any },
+        },
+        ml_flags: ffi::METH_FASTCALL,
+        ml_doc: doc.as_ptr(),
+    };
+    callable(&Bound::new(host.py(), Function { inner, definition: Definition { method, name, _doc: doc } })?)
+}
+
+fn callable(holder: &Bound<'_, Function>) -> PyResult<Owned> {
+    let method = ptr::from_ref(&holder.get().definition.method).cast_mut();
+    // SAFETY: the new function keeps the holder alive, and the definition with it.
+    unsafe {
+        Bound::from_owned_ptr_or_err(
+            Py3::new(holder.py()).py(),
+            ffi::PyCFunction_NewEx(method, holder.as_ptr(), ptr::null_mut()),
+        )
+    }
+}
+
+/// The parameter list that `inspect.signature` reads.
+fn parameters(signature: &Signature) -> String {
+    let inputs = signature.params.iter().filter(|param| param.direction != Direction::Out);
+    let mut names = vec!["$self".to_owned()];
+    for (index, param) in inputs.enumerate() {
+        let usable = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let mut name =
+            param.name.as_deref().filter(usable).map_or_else(|| format!("arg{}", index + 1), str::to_owned);
+        while KEYWORDS.split(' ').any(|keyword| keyword == name) || names.contains(&name) || name == "varargs"
+        {
+            name.push('_');
+        }
+        names.push(name);
+    }
+    format!("({}, /{})", names.join(", "), if signature.variadic { ", *varargs" } else { "" })
+}
+
+/// The C function behind `value`, if it is one of ours.
+pub fn of<'a>(value: Borrowed<'_, '_, PyAny>) -> Option<&'a call::Function> {
+    // SAFETY: a built-in function has this field, and keeps what it refers to alive.
+    unsafe {
+        let built_in = value
+            .is_exact_instance_of::<PyCFunction>()
+            .then(|| &*value.as_ptr().cast::<ffi::PyCFunctionObject>())?;
+        let holder = Borrowed::from_ptr_or_opt(value.py(), built_in.m_self)?.cast_exact::<Function>().ok()?;
+        ptr::eq(built_in.m_ml, &holder.get().definition.method).then(|| &*Arc::as_ptr(&holder.get().inner))
+    }
+}
+
+/// The function and the arguments of a `METH_FASTCALL` call of one of our definitions.
+#[inline(always)]
+unsafe fn unpack<'a>(
+    host: Py3,
+    holder: Value,
+    args: *mut Value,
+    count: isize,
+) -> (&'a call::Function, &'a [Value]) {
+    // SAFETY: the caller's promise. With no arguments, CPython may give NULL.
+    unsafe {
+        let args = if args.is_null() { ptr::dangling() } else { args.cast_const() };
+        (
+            &host.bound::<'a>(holder).cast_unchecked::<Function>().get().inner,
+            std::slice::from_raw_parts(args, count.cast_unsigned()),
+        )
+    }
+}
+
+unsafe extern "C" fn call_numeric(holder: Value, args: *mut Value, count: isize) -> Value {
+    // SAFETY: CPython calls it for a definition that `new` made for a numeric function.
+    unsafe {
+        entry(|host| {
+            let (function, args) = unpack(host, holder, args, count);
+            function.call_numeric(host, args)
+        })
+    }
+}
+
+unsafe extern "C" fn call_any(holder: Value, args: *mut Value, count: isize) -> Value {
+    // SAFETY: CPython calls it for a definition that `new` made.
+    unsafe {
+        entry(|host| {
+            let (function, args) = unpack(host, holder, args, count);
+            function.call(host, args)
+        })
+    }
+}

@@ -1,0 +1,315 @@
+//! Python as the core's [`Host`].
+
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use callbridge_core::call::Function;
+use callbridge_core::convert::Integer;
+use callbridge_core::host::{Buffer, Fact, Host, Ownership, Text};
+use callbridge_core::memory::Object;
+use callbridge_core::shape::{Shape, TypeRef};
+use callbridge_core::{Error, Result};
+use pyo3::ffi::{self, PyObject};
+use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
+use pyo3::types::{PyBool, PyDict, PyList, PyTuple};
+
+use crate::callbacks::{self, Root};
+use crate::errors::{self, Script};
+use crate::{data, function, probes, types};
+
+/// A borrowed Python object.
+pub type Value = *mut PyObject;
+/// A reference to a Python object. Unlike `Py`, it is released at once inside a raw entry point.
+pub type Owned = Bound<'static, PyAny>;
+
+/// Proof that this thread is attached to the interpreter.
+#[derive(Clone, Copy)]
+pub struct Py3(Python<'static>);
+
+impl Py3 {
+    /// The host, which must not be kept beyond the call that got `_py`.
+    #[inline(always)]
+    pub fn new(_py: Python<'_>) -> Self {
+        // SAFETY: `_py` proves it.
+        unsafe { Self::attached() }
+    }
+
+    /// The host, on a thread that is attached for as long as it is used.
+    #[inline(always)]
+    pub unsafe fn attached() -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { Python::assume_attached() })
+    }
+
+    #[inline(always)]
+    pub fn py(self) -> Python<'static> {
+        self.0
+    }
+
+    /// A value for pyo3's safe methods.
+    #[inline(always)]
+    pub fn bound<'a>(self, value: Value) -> Borrowed<'a, 'static, PyAny> {
+        // SAFETY: values are live objects for the whole core operation.
+        unsafe { Borrowed::from_ptr_or_opt(self.0, value).unwrap_unchecked() }
+    }
+
+    /// Takes over what a CPython function returned: a new reference, or NULL with an exception.
+    #[inline(always)]
+    pub unsafe fn take(self, new: Value) -> Result<Owned> {
+        // SAFETY: the caller's promise.
+        unsafe { Bound::from_owned_ptr_or_opt(self.0, new) }.ok_or_else(|| errors::fetch(self))
+    }
+}
+
+/// A buffer that is released when this is dropped.
+pub struct View(pub ffi::Py_buffer);
+
+impl Drop for View {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: it was filled by `PyObject_GetBuffer`, and views are dropped while attached.
+        unsafe { ffi::PyBuffer_Release(&raw mut self.0) }
+    }
+}
+
+// SAFETY: arguments and the items being visited are referenced for the whole operation, and objects
+// never move. With the GIL, one thread at a time runs the core outside `unlocked`.
+unsafe impl Host for Py3 {
+    type Value = Value;
+    type Owned = Owned;
+    type Results = Owned;
+    type View = View;
+    type Root = Root;
+
+    const EXCLUSIVE: bool = cfg!(not(Py_GIL_DISABLED));
+    const WHOLE_FLOATS_ARE_INTEGERS: bool = false;
+    const INLINE_LIMIT: usize = 320;
+
+    #[inline(always)]
+    fn int(self, value: Value) -> Option<i64> {
+        probes::int(self.bound(value))
+    }
+
+    #[inline(always)]
+    fn float(self, value: Value) -> Option<f64> {
+        probes::float(self.bound(value))
+    }
+
+    #[inline(always)]
+    fn text<'a>(self, value: Value) -> Option<Text<'a>> {
+        probes::text(self.bound(value))
+    }
+
+    #[inline(always)]
+    fn object<'a>(self, value: Value) -> Option<&'a Object> {
+        data::object(self.bound(value))
+    }
+
+    #[inline]
+    fn inspect<'a>(self, value: Value) -> Result<Fact<'a>> {
+        probes::inspect(self, self.bound(value))
+    }
+
+    fn type_name(self, value: Value) -> String {
+        match self.bound(value) {
+            none if none.is_none() => "None".into(),
+            value => value.get_type().fully_qualified_name().map(|name| name.to_string()).unwrap_or_default(),
+        }
+    }
+
+    #[inline]
+    fn buffer<'a>(self, value: Value) -> Result<(Buffer<'a>, View)> {
+        probes::buffer(self, self.bound(value))
+    }
+
+    fn hold_buffer(self, value: Value) -> Result<Owned> {
+        // SAFETY: it takes any object.
+        unsafe { self.take(ffi::PyMemoryView_FromObject(value)) }
+    }
+
+    #[inline]
+    fn each_item(self, value: Value, mut visit: impl FnMut(usize, Value) -> Result<()>) -> Result<()> {
+        let value = self.bound(value);
+        if let Ok(list) = value.cast_exact::<PyList>() {
+            return list.iter().enumerate().try_for_each(|(index, item)| visit(index, item.as_ptr()));
+        }
+        let tuple = match value.cast_exact::<PyTuple>() {
+            Ok(tuple) => tuple.to_owned(),
+            // SAFETY: it takes any object, and gives a tuple.
+            Err(_) => unsafe { self.take(ffi::PySequence_Tuple(value.as_ptr()))?.cast_into_unchecked() },
+        };
+        tuple.iter_borrowed().enumerate().try_for_each(|(index, item)| visit(index, item.as_ptr()))
+    }
+
+    fn each_entry(self, value: Value, mut visit: impl FnMut(Value, Value) -> Result<()>) -> Result<()> {
+        // A copy, because converting a value can run code that changes the original.
+        let entries = PyDict::new(self.0);
+        // SAFETY: both are live objects, and the first is a dict.
+        if unsafe { ffi::PyDict_Update(entries.as_ptr(), value) } < 0 {
+            return Err(errors::fetch(self));
+        }
+        entries.iter().try_for_each(|(key, value)| visit(key.as_ptr(), value.as_ptr()))
+    }
+
+    #[inline(always)]
+    fn borrow(self, owned: &Owned) -> Value {
+        owned.as_ptr()
+    }
+
+    #[inline(always)]
+    fn own(self, value: Value) -> Owned {
+        self.bound(value).to_owned()
+    }
+
+    #[inline(always)]
+    fn null(self) -> Owned {
+        self.0.None().into_bound(self.0)
+    }
+
+    #[inline(always)]
+    fn new_bool(self, value: bool) -> Owned {
+        PyBool::new(self.0, value).to_owned().into_any()
+    }
+
+    #[inline(always)]
+    fn holds(_: i64) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn new_int(self, value: i64) -> Result<Owned> {
+        // SAFETY: it takes any value.
+        unsafe { self.take(ffi::PyLong_FromLongLong(value)) }
+    }
+
+    fn new_wide(self, value: Integer) -> Result<Option<Owned>> {
+        let Ok(int) = match u64::try_from(value.bits()) {
+            _ if value.is_negative() => value.bits().cast_signed().into_pyobject(self.0),
+            Ok(narrow) => narrow.into_pyobject(self.0),
+            Err(_) => value.bits().into_pyobject(self.0),
+        };
+        Ok(Some(int.into_any()))
+    }
+
+    #[inline(always)]
+    fn new_float(self, value: f64) -> Result<Owned> {
+        // SAFETY: it takes any value.
+        unsafe { self.take(ffi::PyFloat_FromDouble(value)) }
+    }
+
+    fn new_complex(self, real: f64, imaginary: f64) -> Result<Option<Owned>> {
+        // SAFETY: it takes any values.
+        unsafe { self.take(ffi::PyComplex_FromDoubles(real, imaginary)) }.map(Some)
+    }
+
+    #[inline]
+    fn new_text(self, bytes: &[u8]) -> Result<Owned> {
+        // SAFETY: it copies that many bytes.
+        unsafe {
+            self.take(ffi::PyUnicode_DecodeUTF8(
+                bytes.as_ptr().cast(),
+                bytes.len().cast_signed(),
+                ptr::null(),
+            ))
+        }
+    }
+
+    #[inline]
+    fn new_bytes(self, bytes: &[u8]) -> Result<Owned> {
+        // SAFETY: it copies that many bytes.
+        unsafe { self.take(ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len().cast_signed())) }
+    }
+
+    fn new_function(self, function: Arc<Function>) -> Result<Owned> {
+        function::new(self, function).script(self)
+    }
+
+    fn new_type(self, ty: TypeRef<'_>) -> Result<Owned> {
+        Bound::new(self.0, types::Type(ty.to_owned())).map(Bound::into_any).script(self)
+    }
+
+    #[inline(always)]
+    fn no_result(self) -> Owned {
+        self.null()
+    }
+
+    #[inline(always)]
+    fn one_result(self, value: Owned) -> Owned {
+        value
+    }
+
+    #[inline]
+    fn many_results(self, values: impl ExactSizeIterator<Item = Owned>) -> Result<Owned> {
+        PyTuple::new(self.0, values).map(Bound::into_any).script(self)
+    }
+
+    #[inline(always)]
+    fn allocate(
+        self,
+        shape: &Shape,
+        size: usize,
+        ownership: Ownership<Value>,
+    ) -> Result<(Owned, NonNull<u8>)> {
+        data::allocate(self, shape, size, ownership)
+    }
+
+    fn link(self, holder: Option<Value>, key: usize) -> Result<Option<Owned>> {
+        data::links(self, holder).get_item(key).script(self)
+    }
+
+    fn set_link(self, holder: Option<Value>, key: usize, value: Option<Value>) -> Result<()> {
+        let links = data::links(self, holder);
+        let changed = match value {
+            Some(value) => links.set_item(key, self.bound(value)),
+            None => links.contains(key).and_then(|found| if found { links.del_item(key) } else { Ok(()) }),
+        };
+        changed.script(self)
+    }
+
+    #[inline(always)]
+    fn with_links<R>(self, holder: Value, change: impl FnOnce() -> R) -> R {
+        with_critical_section(&self.bound(data::owner_of(self, holder)), change)
+    }
+
+    #[inline(always)]
+    fn unlocked<R>(self, blocking: bool, run: impl FnOnce() -> R) -> R {
+        // SAFETY: the thread is attached. Callbacks that come meanwhile attach by themselves.
+        let saved = blocking.then(|| unsafe { ffi::PyEval_SaveThread() });
+        let result = run();
+        if let Some(state) = saved {
+            // SAFETY: it is this thread's state, saved above.
+            unsafe { ffi::PyEval_RestoreThread(state) };
+        }
+        result
+    }
+
+    #[inline(always)]
+    fn invoke(self, function: Value, args: &[Value]) -> Result<Owned> {
+        // SAFETY: all are live objects.
+        unsafe { self.take(ffi::PyObject_Vectorcall(function, args.as_ptr(), args.len(), ptr::null_mut())) }
+    }
+
+    fn root(self, function: Value) -> Result<Root> {
+        Root::new(self, self.bound(function)).script(self)
+    }
+
+    #[inline(always)]
+    fn resolve(self, root: &Root) -> Option<Owned> {
+        root.get(self)
+    }
+
+    fn companion(self, function: Value, key: usize, make: impl FnOnce() -> Result<Owned>) -> Result<Owned> {
+        callbacks::companion(self, self.bound(function), key, make)
+    }
+
+    #[inline(always)]
+    fn enter(_: &Root, run: impl FnOnce(Self)) -> bool {
+        callbacks::attach(run);
+        true
+    }
+
+    fn report(self, error: Error) {
+        errors::with_pyo3(self, |py| errors::to_python(py, &error).write_unraisable(py, None));
+    }
+}

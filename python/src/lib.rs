@@ -1,0 +1,30 @@
+//! The Python binding: `callbridge._native`. It translates; the rules are in `callbridge-core`.
+//!
+//! Calls, fields and elements go through raw CPython entry points, which cost a third of pyo3's.
+//! Everything else is ordinary pyo3.
+
+mod callbacks;
+mod data;
+mod errors;
+mod function;
+mod host;
+mod inspection;
+mod library;
+mod operations;
+mod pickling;
+mod probes;
+mod types;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native", gil_used = false)]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    errors::register(module)?;
+    data::register(module)?;
+    library::register(module)?;
+    operations::register(module)?;
+    inspection::register(module)?;
+    module.add_class::<function::Function>()?;
+    module.add_class::<types::Type>()
+}

@@ -1,0 +1,324 @@
+//! `callbridge.load` and `callbridge.Library`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use callbridge_core::host::Host;
+use callbridge_core::library::{self, Attribute, Options};
+use callbridge_core::loader::{OpenOptions, Origin};
+use callbridge_core::macro_call::call_macro;
+use callbridge_core::shape::Step;
+use callbridge_core::types::Name;
+use callbridge_core::{Result, bail, call, memory};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyString, PyTuple};
+
+use crate::errors::{self, Script, entry, run};
+use crate::host::{Owned, Py3, Value};
+use crate::pickling;
+
+/// A library's own attributes. Any other name is C's.
+const OWN_NAMES: [&str; 7] = ["func", "var", "declare", "include", "type", "new", "unload"];
+
+/// One path, or several.
+#[derive(FromPyObject)]
+pub enum Paths {
+    One(PathBuf),
+    Many(Vec<PathBuf>),
+}
+
+pub fn listed(paths: Option<Paths>) -> Vec<PathBuf> {
+    match paths {
+        Some(Paths::One(path)) => vec![path],
+        Some(Paths::Many(paths)) => paths,
+        None => Vec::new(),
+    }
+}
+
+/// An argument that may be left out, which is not the same as giving `None`.
+#[derive(Clone, Copy)]
+pub struct Given(pub Option<Value>);
+
+impl FromPyObject<'_, '_> for Given {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Some(value.as_ptr())))
+    }
+}
+
+/// An optional argument as the core takes it.
+pub fn optional(value: Option<&Bound<'_, PyAny>>) -> Option<Value> {
+    value.map(Bound::as_ptr)
+}
+
+/// What reading `headers` takes, in order.
+pub fn header_steps(
+    headers: Option<Paths>,
+    include_dirs: Option<Paths>,
+    defines: Option<&Bound<'_, PyDict>>,
+) -> PyResult<Vec<Step>> {
+    let mut steps: Vec<Step> = listed(include_dirs).into_iter().map(Step::IncludeDir).collect();
+    for (name, value) in defines.into_iter().flatten() {
+        let text = match value.cast::<PyBool>() {
+            Ok(truth) => u8::from(truth.is_true()).to_string(),
+            Err(_) if value.is_none() => "1".into(),
+            Err(_) => value.str()?.to_string(),
+        };
+        steps.push(Step::Define(name.extract()?, text));
+    }
+    steps.extend(listed(headers).into_iter().map(Step::Include));
+    Ok(steps)
+}
+
+/// Loads a library: by path, by bare name, from a list of archives and objects, or this process.
+#[pyfunction]
+#[pyo3(signature = (
+    name=None, *, header=None, include_dirs=None, defines=None, search_dirs=None, symbols=None, blocking=true,
+    global_symbols=false
+))]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+fn load(
+    py: Python<'_>,
+    name: Option<Paths>,
+    header: Option<Paths>,
+    include_dirs: Option<Paths>,
+    defines: Option<&Bound<'_, PyDict>>,
+    search_dirs: Option<Paths>,
+    symbols: Option<Vec<String>>,
+    blocking: bool,
+    global_symbols: bool,
+) -> PyResult<Library> {
+    let origin = match name {
+        Some(Paths::One(name)) => Origin::One(name.into()),
+        Some(Paths::Many(paths)) => Origin::Many(paths),
+        None => Origin::Process,
+    };
+    let open = OpenOptions { search_dirs: listed(search_dirs), symbols, global: global_symbols, flags: None };
+    let options =
+        Options { open, steps: header_steps(header, include_dirs, defines)?, blocking, ..Options::default() };
+    run(py, |_| py.detach(|| library::Library::open(&origin, &options))).map(|inner| Library::new(py, inner))
+}
+
+/// A loaded library. The names that it has declarations for are its attributes.
+#[pyclass(frozen, weakref, module = "callbridge")]
+pub struct Library {
+    pub inner: Arc<library::Library>,
+    /// The functions, types and constants that were asked for.
+    known: Py<PyDict>,
+    variables: Py<PyDict>,
+}
+
+#[pymethods]
+impl Library {
+    /// Binds a function: by name or ordinal with a signature, by prototype, or by a declared name.
+    #[pyo3(signature = (name, signature=None, *, blocking=None, fails_on=Given(None), free=None))]
+    fn func(
+        &self,
+        name: &Bound<'_, PyAny>,
+        signature: Option<&Bound<'_, PyAny>>,
+        blocking: Option<bool>,
+        fails_on: Given,
+        free: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Owned> {
+        let options = call::Options { blocking, fails_on: fails_on.0, free: optional(free) };
+        run(name.py(), |host| {
+            host.new_function(self.inner.func(host, name.as_ptr(), optional(signature), &options)?)
+        })
+    }
+
+    /// An exported variable, whose contents are its `value`.
+    #[pyo3(signature = (name, r#type=None))]
+    fn var(&self, py: Python<'_>, name: &str, r#type: Option<&Bound<'_, PyAny>>) -> PyResult<Owned> {
+        run(py, |host| self.inner.var(host, name, optional(r#type)))
+    }
+
+    /// Reads C declarations. If one is wrong, none is kept.
+    fn declare(&self, py: Python<'_>, text: String) -> PyResult<()> {
+        self.apply(py, vec![Step::Declare(text)])
+    }
+
+    /// Reads a header, or several.
+    #[pyo3(signature = (header, *, include_dirs=None, defines=None))]
+    fn include(
+        &self,
+        py: Python<'_>,
+        header: Paths,
+        include_dirs: Option<Paths>,
+        defines: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<()> {
+        self.apply(py, header_steps(Some(header), include_dirs, defines)?)
+    }
+
+    /// A type, from C text read in this library's declarations.
+    #[pyo3(name = "type")]
+    fn ty(&self, text: &Bound<'_, PyAny>) -> PyResult<Owned> {
+        run(text.py(), |host| host.new_type(self.inner.namespace().resolve(host, text.as_ptr())?))
+    }
+
+    /// Like `callbridge.new`, with the type read in this library's declarations.
+    #[pyo3(name = "new", signature = (r#type, init=None))]
+    fn new_data(&self, r#type: &Bound<'_, PyAny>, init: Option<&Bound<'_, PyAny>>) -> PyResult<Owned> {
+        run(r#type.py(), |host| {
+            memory::new(host, self.inner.namespace().resolve(host, r#type.as_ptr())?, optional(init))
+        })
+    }
+
+    /// Unloads the library. It returns False if something else still holds it in the process.
+    fn unload(&self, py: Python<'_>) -> PyResult<bool> {
+        run(py, |host| self.inner.unload_with(host))
+    }
+
+    fn __getitem__(&self, name: &Bound<'_, PyString>) -> PyResult<Owned> {
+        run(name.py(), |host| self.get(host, host.bound(name.as_ptr()).to_owned()))
+    }
+
+    fn __setitem__(&self, name: &Bound<'_, PyString>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.__setattr__(name, value)
+    }
+
+    fn __setattr__(&self, name: &Bound<'_, PyString>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        run(name.py(), |host| match self.attribute(host, &host.own(name.as_ptr()))? {
+            Attribute::Variable(variable) => {
+                memory::Data::of(host, variable.as_ptr())?.set_field(b"value", value.as_ptr())
+            }
+            _ => bail!(Field, "'{name}' is not a variable, so it cannot be assigned"),
+        })
+    }
+
+    fn __contains__(&self, name: &Bound<'_, PyString>) -> bool {
+        let host = Py3::new(name.py());
+        self.attribute(host, &host.own(name.as_ptr())).is_ok()
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyIterator>> {
+        PyTuple::new(py, self.inner.names().iter().map(|name| &**name))?.try_iter()
+    }
+
+    fn __dir__(&self) -> Vec<String> {
+        self.inner.names().iter().map(|name| &**name).chain(OWN_NAMES).map(String::from).collect()
+    }
+
+    fn __repr__(&self) -> String {
+        self.inner.describe()
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
+        self.unload(_exception.py()).map(drop)
+    }
+
+    fn __reduce__(&self, py: Python<'_>) -> PyResult<Owned> {
+        run(py, |host| pickling::library(host, self.inner.namespace()))
+    }
+}
+
+impl Library {
+    pub fn new(py: Python<'_>, inner: library::Library) -> Self {
+        // While the library lives, counting the C data of its types takes no atomic instruction.
+        inner.namespace().retain::<Py3>();
+        Self { inner: Arc::new(inner), known: PyDict::new(py).unbind(), variables: PyDict::new(py).unbind() }
+    }
+
+    fn apply(&self, py: Python<'_>, steps: Vec<Step>) -> PyResult<()> {
+        let applied = run(py, |_| steps.into_iter().try_for_each(|step| self.inner.namespace().apply(step)));
+        // A macro may now mean something else.
+        self.known.bind(py).clear();
+        self.variables.bind(py).clear();
+        applied
+    }
+
+    fn attribute(&self, host: Py3, name: &Owned) -> Result<Attribute<Py3>> {
+        let (known, variables) = (self.known.bind(host.py()), self.variables.bind(host.py()));
+        if let Some(value) = known.get_item(name).script(host)? {
+            return Ok(Attribute::Value(value));
+        }
+        if let Some(variable) = variables.get_item(name).script(host)? {
+            return Ok(Attribute::Variable(variable));
+        }
+        let attribute = self.inner.attribute(host, name.extract().script(host)?)?;
+        match &attribute {
+            Attribute::Value(value) if !is_pythons(name.extract().script(host)?) => {
+                known.set_item(name, value).script(host)?
+            }
+            Attribute::Variable(variable) => variables.set_item(name, variable).script(host)?,
+            _ => {}
+        }
+        Ok(attribute)
+    }
+
+    /// What the C name `name` gives.
+    fn get(&self, host: Py3, name: Owned) -> Result<Owned> {
+        match self.attribute(host, &name)? {
+            Attribute::Value(value) | Attribute::Computed(value) => Ok(value),
+            Attribute::Variable(variable) => memory::Data::of(host, variable.as_ptr())?.field(b"value"),
+            Attribute::Macro(name) => Bound::new(host.py(), Macro { library: Arc::clone(&self.inner), name })
+                .map(Bound::into_any)
+                .script(host),
+        }
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: it matches the `retain` of `new`, and Python objects are dropped while attached.
+        unsafe { callbridge_core::shape::Namespace::let_go::<Py3>(self.inner.namespace().into()) };
+    }
+}
+
+/// Whether `name` is the library object's own, or one that Python's protocols ask for.
+fn is_pythons(name: &str) -> bool {
+    OWN_NAMES.contains(&name) || (name.starts_with("__") && name.ends_with("__"))
+}
+
+unsafe extern "C" fn get_attribute(this: Value, name: Value) -> Value {
+    // SAFETY: CPython calls it on an attached thread, with a library and a live object.
+    unsafe {
+        entry(|host| {
+            let library = host.bound(this).cast_unchecked::<Library>();
+            let mut known = std::ptr::null_mut();
+            if ffi::compat::PyDict_GetItemRef(library.get().known.as_ptr(), name, &raw mut known) != 0 {
+                return host.take(known);
+            }
+            if host.text(name).is_none_or(|name| str::from_utf8(name.bytes).is_ok_and(is_pythons)) {
+                return host.take(ffi::PyObject_GenericGetAttr(this, name));
+            }
+            errors::with_pyo3(host, |_| library.get().get(host, host.own(name)))
+        })
+    }
+}
+
+/// A function-like macro of a library.
+#[pyclass(frozen, module = "callbridge")]
+struct Macro {
+    library: Arc<library::Library>,
+    name: Name,
+}
+
+#[pymethods]
+impl Macro {
+    #[pyo3(signature = (*args))]
+    fn __call__(&self, args: &Bound<'_, PyTuple>) -> PyResult<Owned> {
+        let values: Vec<Value> = args.iter_borrowed().map(|arg| arg.as_ptr()).collect();
+        run(args.py(), |host| call_macro(host, &self.library, &self.name, &values))
+    }
+
+    fn __repr__(&self) -> String {
+        let definition = self.library.namespace().with_scope(|scope| scope.definition(&self.name));
+        format!("<C macro {}>", definition.as_deref().unwrap_or(&self.name))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(load, module)?)?;
+    module.add_class::<Library>()?;
+    // SAFETY: the class is new, and has no instance or subclass yet. `lib.f(x)` pays for this look-up
+    // on every call, so it does not go through pyo3.
+    unsafe { (*module.py().get_type::<Library>().as_type_ptr()).tp_getattro = Some(get_attribute) };
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! The module's functions on types, memory and calls.
+
+use std::sync::{Arc, LazyLock};
+
+use callbridge_core::host::Host;
+use callbridge_core::memory::{self, Data};
+use callbridge_core::shape::{Namespace, Rules};
+use callbridge_core::{Result, call, convert};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::errors::run;
+use crate::host::{Owned, Py3, Value};
+use crate::library::{Given, optional};
+
+type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+
+/// Where type text is read when no library is named.
+static TYPES: LazyLock<Arc<Namespace>> = LazyLock::new(|| {
+    let namespace = Namespace::new(Rules::Native);
+    namespace.retain::<Py3>();
+    namespace
+});
+
+fn count(host: Py3, value: Option<Any>) -> Result<Option<usize>> {
+    value.map(|value| convert::count(host, value.as_ptr())).transpose()
+}
+
+/// Zeroed, owned memory of a type, filled from `init`.
+#[pyfunction]
+#[pyo3(signature = (r#type, init=None))]
+fn new(r#type: Any, init: Option<Any>) -> PyResult<Owned> {
+    run(r#type.py(), |host| memory::new(host, TYPES.resolve(host, r#type.as_ptr())?, optional(init)))
+}
+
+/// The C cast. A pointer keeps its owner and bounds; an integer wraps.
+#[pyfunction]
+fn cast(r#type: Any, value: Any) -> PyResult<Owned> {
+    run(value.py(), |host| memory::cast(host, TYPES.resolve(host, r#type.as_ptr())?, value.as_ptr()))
+}
+
+/// A pointer to C data, or to one of its fields.
+#[pyfunction]
+#[pyo3(signature = (value, field=None))]
+fn addressof(value: Any, field: Option<&str>) -> PyResult<Owned> {
+    run(value.py(), |host| Data::of(host, value.as_ptr())?.pointer_to(field.map(str::as_bytes)))
+}
+
+/// The address of C data, a C function or a buffer, as an integer.
+#[pyfunction]
+fn address(value: Any) -> PyResult<usize> {
+    run(value.py(), |host| memory::address_of(host, value.as_ptr()))
+}
+
+/// The type of C data or a C function, or the type that C text names.
+#[pyfunction]
+#[pyo3(name = "typeof")]
+fn type_of(value: Any) -> PyResult<Owned> {
+    run(value.py(), |host| host.new_type(TYPES.type_of(host, value.as_ptr())?))
+}
+
+/// The size in bytes of a type, or of C data.
+#[pyfunction]
+fn sizeof(r#type: Any) -> PyResult<usize> {
+    run(r#type.py(), |host| TYPES.size_of(host, r#type.as_ptr()))
+}
+
+/// The alignment of a type, or of C data.
+#[pyfunction]
+fn alignof(r#type: Any) -> PyResult<usize> {
+    run(r#type.py(), |host| Ok(TYPES.type_of(host, r#type.as_ptr())?.footprint()?.align))
+}
+
+/// Where a field lies in a struct or union. It may go deeper, as in "box.corners[1].x".
+#[pyfunction]
+fn offsetof(r#type: Any, field: &str) -> PyResult<usize> {
+    run(r#type.py(), |host| TYPES.type_of(host, r#type.as_ptr())?.offset_of(field))
+}
+
+/// A copy of C characters as text: `n` of them, or those before the NUL.
+#[pyfunction]
+#[pyo3(signature = (pointer, n=None))]
+fn string(pointer: Any, n: Option<Any>) -> PyResult<Owned> {
+    run(pointer.py(), |host| Data::of(host, pointer.as_ptr())?.string(count(host, n)?))
+}
+
+/// A copy of C memory: `n` bytes; else characters up to the NUL, and anything else whole.
+#[pyfunction]
+#[pyo3(signature = (pointer, n=None))]
+fn bytes(pointer: Any, n: Option<Any>) -> PyResult<Owned> {
+    run(pointer.py(), |host| Data::of(host, pointer.as_ptr())?.bytes(count(host, n)?))
+}
+
+/// A memoryview of `n` bytes of C memory, or of all that is known of it. Nothing is copied.
+#[pyfunction]
+#[pyo3(signature = (pointer, n=None))]
+fn buffer(pointer: Any, n: Option<Any>) -> PyResult<Owned> {
+    run(pointer.py(), |host| {
+        host.hold_buffer(Data::of(host, pointer.as_ptr())?.raw_view(count(host, n)?)?.as_ptr())
+    })
+}
+
+/// A pointer that calls `destructor(pointer)` once, when it is freed or collected.
+#[pyfunction]
+fn gc(pointer: Any, destructor: Any) -> PyResult<Owned> {
+    run(pointer.py(), |host| memory::gc(host, pointer.as_ptr(), destructor.as_ptr()))
+}
+
+/// Releases owned memory, a `gc` pointer or a callback now. Later use is an error.
+#[pyfunction]
+fn free(value: Any) -> PyResult<()> {
+    run(value.py(), |host| Data::of(host, value.as_ptr())?.free())
+}
+
+/// A C function pointer that runs `function`. Once C has it, it lives until it is freed.
+#[pyfunction]
+fn callback(r#type: Any, function: Any) -> PyResult<Owned> {
+    run(function.py(), |host| {
+        callbridge_core::callback::new(host, TYPES.resolve(host, r#type.as_ptr())?, function.as_ptr())
+    })
+}
+
+/// A callable for a raw function pointer.
+#[pyfunction]
+#[pyo3(signature = (address, signature, *, blocking=None, fails_on=Given(None), free=None))]
+fn func(
+    address: Any,
+    signature: Any,
+    blocking: Option<bool>,
+    fails_on: Given,
+    free: Option<Any>,
+) -> PyResult<Owned> {
+    let options = call::Options { blocking, fails_on: fails_on.0, free: optional(free) };
+    run(address.py(), |host| {
+        host.new_function(call::Function::at_address(
+            host,
+            &TYPES,
+            address.as_ptr(),
+            signature.as_ptr(),
+            &options,
+        )?)
+    })
+}
+
+/// The next argument in a va_list that a callback received.
+#[pyfunction]
+fn va_arg(list: Any, r#type: Any) -> PyResult<Owned> {
+    run(list.py(), |host| call::va_arg(Data::of(host, list.as_ptr())?, TYPES.resolve(host, r#type.as_ptr())?))
+}
+
+/// Calls a C function for each row of the columns, in one native loop. Scalars serve every row.
+#[pyfunction]
+#[pyo3(signature = (function, *columns, out=None))]
+fn map(function: Any, columns: &Bound<'_, PyTuple>, out: Option<Any>) -> PyResult<Owned> {
+    let columns: Vec<Value> = columns.iter_borrowed().map(|column| column.as_ptr()).collect();
+    run(function.py(), |host| call::map(host, function.as_ptr(), &columns, optional(out)))
+}
+
+/// errno, as this thread's last call left it. `value` sets what the next call starts with.
+#[pyfunction]
+#[pyo3(signature = (value=None))]
+fn errno(value: Option<i32>) -> i32 {
+    let old = call::errno();
+    value.into_iter().for_each(call::set_errno);
+    old
+}
+
+/// GetLastError(), as this thread's last call left it. `value` sets what the next call starts with.
+#[pyfunction]
+#[pyo3(signature = (value=None))]
+fn last_error(value: Option<u32>) -> u32 {
+    let old = call::last_error();
+    value.into_iter().for_each(call::set_last_error);
+    old
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    macro_rules! add {
+        ($($function:ident)+) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)+ };
+    }
+    add!(new cast addressof address type_of sizeof alignof offsetof string bytes buffer gc free);
+    add!(callback func va_arg map errno last_error);
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! What `pickle` stores: paths and declarations, which `callbridge._unpickle` loads again.
+
+use callbridge_core::call::Function;
+use callbridge_core::host::Host;
+use callbridge_core::loader::Origin;
+use callbridge_core::memory::{Data, Role};
+use callbridge_core::shape::{Namespace, Step, TypeRef};
+use callbridge_core::{Result, bail};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::errors::Script;
+use crate::host::{Owned, Py3};
+
+/// What `__reduce__` gives: a function of `callbridge._unpickle`, and its arguments.
+fn rebuild(host: Py3, function: &str, args: impl IntoPyObject<'static>) -> Result<Owned> {
+    let reduced =
+        || (host.py().import("callbridge._unpickle")?.getattr(function)?, args).into_bound_py_any(host.py());
+    reduced().script(host)
+}
+
+/// How to load the library of `namespace` and repeat its declarations, in hashable values.
+fn recipe(host: Py3, namespace: &Namespace) -> Result<Owned> {
+    let py = host.py();
+    let recipe = || {
+        let Some((origin, open)) = &namespace.origin else { return Ok(host.null()) };
+        let name = match origin {
+            Origin::Process => host.null(),
+            Origin::One(name) => name.into_bound_py_any(py)?,
+            Origin::Many(paths) => PyTuple::new(py, paths.iter().map(|path| path.as_os_str()))?.into_any(),
+        };
+        let search_dirs = PyTuple::new(py, open.search_dirs.iter().map(|folder| folder.as_os_str()))?;
+        let symbols = open.symbols.as_ref().map(|symbols| PyTuple::new(py, symbols)).transpose()?;
+        let steps = namespace.history().into_iter().map(|step| match step {
+            Step::IncludeDir(folder) => ("include_dir", folder.into_os_string(), String::new()),
+            Step::Define(name, value) => ("define", name.into(), value),
+            Step::Include(header) => ("include", header.into_os_string(), String::new()),
+            Step::Declare(text) => ("declare", text.into(), String::new()),
+        });
+        (name, search_dirs, symbols, namespace.blocking, open.global, PyTuple::new(py, steps)?)
+            .into_bound_py_any(py)
+    };
+    recipe().script(host)
+}
+
+pub fn library(host: Py3, namespace: &Namespace) -> Result<Owned> {
+    rebuild(host, "library", (recipe(host, namespace)?,))
+}
+
+pub fn ty(host: Py3, ty: TypeRef<'_>) -> Result<Owned> {
+    rebuild(host, "c_type", (recipe(host, ty.shape.namespace())?, ty.spelling()?))
+}
+
+pub fn function(host: Py3, function: &Function) -> Result<Owned> {
+    let Some(symbol) = function.symbol() else {
+        bail!(Type, "cannot pickle '{}': it is only an address in this process", function.prototype())
+    };
+    let signature = host.new_type(function.shape().into())?;
+    let fails_on = function.fails_on().map(|value| host.new_wide(value)).transpose()?.flatten();
+    let free = function.free().map(|free| host.new_function(free.clone())).transpose()?;
+    let recipe = recipe(host, function.shape().namespace())?;
+    rebuild(host, "function", (recipe, symbol, signature, function.is_blocking(), fails_on, free))
+}
+
+pub fn data(host: Py3, data: Data<'_, Py3>) -> Result<Owned> {
+    if data.role() == Role::Pointer || data.target().footprint()?.has_pointers {
+        bail!(
+            Type,
+            "cannot pickle '{}': it holds a pointer, which means nothing in another process",
+            data.ty()
+        );
+    }
+    let tail = data.tail().map(|(member, length)| (&*member.name, length));
+    rebuild(host, "data", (host.new_type(data.ty())?, tail, data.bytes(Some(data.size()?))?))
+}
