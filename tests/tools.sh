@@ -59,7 +59,7 @@ need_venv() {
 need_fixtures() {
   export CALLBRIDGE_FIXTURES=$work/fixtures/$1
   local stamp=$CALLBRIDGE_FIXTURES/.built
-  [[ -e $stamp && -z $(find "$root/tests/fixtures" -newer "$stamp") ]] && return
+  [[ -e $stamp && -z $(find "$root/tests/fixtures" "$root/tests/oracle" -newer "$stamp") ]] && return
   "$root/tests/fixtures/build" "$1" "$CALLBRIDGE_FIXTURES"
   touch "$stamp"
 }

@@ -72,6 +72,14 @@ class Integer(Named):
         return scalar(str(number), f"({self.spelling}){literal}")
 
 
+class Large(Integer):
+    """An integer whose values need more than 32 bits."""
+
+    def draw(self, random: Random) -> Value:
+        value = super().draw(random)
+        return value if abs(int(str(value.data))) >> 32 else self.draw(random)
+
+
 class Boolean(Named):
     def draw(self, random: Random) -> Value:
         truth = random.random() < 0.7

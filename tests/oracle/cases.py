@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import count
 from random import Random
 
-from c_types import Array, Boolean, Complex, CType, Integer, Member, Named, Real, Record, Vector
+from c_types import Array, Boolean, Complex, CType, Integer, Large, Member, Named, Real, Record, Vector
 from compiler import Compiler
 
 
@@ -27,10 +27,11 @@ class Case:
 
         self.convention = self.random.choice(compiler.conventions)
         passed = [self.record() for _ in range(self.random.randint(1, 2))]
-        self.result = None if self.chance(0.05) else self.argument(passed, 0.7)
+        share = 1.0 if self.is_exotic else self.random.random()
+        self.result = None if self.chance(0.05) else self.argument(passed, 0.7 * share)
         length = self.random.choice([1, 2, 3, 4, 6, 9, 14])
-        self.params = [self.argument(passed, 0.35) for _ in range(length)]
-        self.params[self.random.randrange(length)] = passed[0]
+        self.params = [self.argument(passed, 0.35 * share) for _ in range(length)]
+        self.params[self.random.randrange(length)] = self.argument(passed, share)
         self.variadic: list[CType] = []
         if not self.convention and self.chance(0.25):
             self.params.append(Integer("int", 32, True))
@@ -66,9 +67,9 @@ class Case:
         return self.random.choice(records) if self.chance(share) else self.scalar()
 
     def promoted(self) -> CType:
-        integers = [integer for integer in self.compiler.integers if 32 <= integer.bits <= 64]
-        reals = self.compiler.reals[1:]
-        choices: list[CType] = [*integers, *reals, *reals, reals[0], self.compiler.pointer]
+        """A type that a script's plain value is promoted to. A `long long` must be large."""
+        integers = [Integer("int", 32, True), Integer("unsigned", 32, False), Large("long long", 64, True)]
+        choices: list[CType] = [*integers, *[self.compiler.reals[1]] * 3, self.compiler.pointer]
         return self.random.choice(choices)
 
     def integer(self) -> Integer:
@@ -126,7 +127,9 @@ class Case:
             only = self.vector() if self.exotic(0.15) and not self.compiler.is_x86 else self.real()
         record = self.members(self.fresh("r"), depth, only)
         if open_ended and record.keyword == "struct" and self.chance(0.4):
-            record.members.append(Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0]))))
+            record.members.append(
+                Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0])))
+            )
         text = f"{record.definition()};"
         if self.exotic(0.15):
             text = f"#pragma pack(push, {self.random.choice([1, 2, 4, 8, 16])})\n{text}\n#pragma pack(pop)"
@@ -177,7 +180,10 @@ class Case:
         if self.chance(0.08):
             return Member(self.member_name(), Boolean("_Bool"), 1)
         integer = self.bit_field_type()
-        width = min(integer.bits, self.random.choice([8, 16, 32, 64, *self.random.sample(range(1, 65), 3), 1, 3, 5, 7]))
+        width = min(
+            integer.bits,
+            self.random.choice([8, 16, 32, 64, *self.random.sample(range(1, 65), 3), 1, 3, 5, 7]),
+        )
         return Member(self.member_name(), replace(integer, bits=width), width)
 
     def padding(self) -> Member:

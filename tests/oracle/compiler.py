@@ -10,7 +10,9 @@ class Compiler:
     def __init__(self, command: list[str]) -> None:
         self.command = command
         query = [*command, "-w", "-dM", "-E", "-x", "c", "-"]
-        lines = subprocess.run(query, input="", stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+        lines = subprocess.run(
+            query, input="", stdout=subprocess.PIPE, text=True, check=True
+        ).stdout.splitlines()
         macros = {name: value for _, name, value in ((line + " ").split(" ", 2) for line in lines)}
 
         self.is_windows = "_WIN32" in macros
@@ -25,7 +27,13 @@ class Compiler:
 
         self.pointer = Pointer("void *", 8 * int(macros["__SIZEOF_POINTER__"]))
         self.integers = [Integer("char", 8, "__CHAR_UNSIGNED__" not in macros)]
-        widths = {"char": 8, "short": 16, "int": 32, "long": 8 * int(macros["__SIZEOF_LONG__"]), "long long": 64}
+        widths = {
+            "char": 8,
+            "short": 16,
+            "int": 32,
+            "long": 8 * int(macros["__SIZEOF_LONG__"]),
+            "long long": 64,
+        }
         if "__SIZEOF_INT128__" in macros:
             widths["__int128"] = 128
         for name, bits in widths.items():

@@ -2,7 +2,7 @@
 
     generate.py [--cases N] [--seed S] STEM COMPILER [FLAG...]
 
-STEM.json then lists the cases for core/tests/oracle, with the library's name. For a case `c` it exports:
+STEM.json then lists the cases for core/tests/oracle.rs, with the library's name. For a case `c` it exports:
 
     c(...)               notes which arguments differ from the listed ones, and returns the listed result
     c_back(callback)     calls back with the listed arguments; 1 if it gets the listed result
@@ -98,7 +98,9 @@ def write(case: Case) -> tuple[list[str], dict[str, object]]:
             lines.append(f"    {ctype.declare(f'a{index}')} = va_arg(list, {spell(ctype)});")
         lines.append("    va_end(list);")
     lines.append("    wrong = 0;")
-    lines += [f"    if (!({arg.test(f'a{index}')})) wrong |= 1u << {index};" for index, arg in enumerate(args)]
+    lines += [
+        f"    if (!({arg.test(f'a{index}')})) wrong |= 1u << {index};" for index, arg in enumerate(args)
+    ]
     if result:
         lines += [f"    static {spell(case.result)} result = {result.initialiser()};", "    return result;"]
 
@@ -112,7 +114,7 @@ def write(case: Case) -> tuple[list[str], dict[str, object]]:
     return lines, {
         "name": case.name,
         "declarations": "\n".join(case.definitions + [f"{text};" for text in prototypes]),
-        "records": {spell(record): [member.name for member in record.named_members()] for record in case.records},
+        "records": [spell(record) for record in case.records],
         "args": [arg.data for arg in args],
         "variadic": [spell(ctype) for ctype in case.variadic],
         "result": result.data if result else None,

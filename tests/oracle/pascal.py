@@ -1,6 +1,6 @@
 """Like generate.py, for the `pascal` and `register` conventions, which need a Pascal compiler.
 
-    pascal.py [--cases N] [--seed S] STEM COMPILER [FLAG...]      COMPILER is Free Pascal for 32-bit Windows
+pascal.py [--cases N] [--seed S] STEM COMPILER [FLAG...]      COMPILER is Free Pascal for 32-bit Windows
 """
 
 import subprocess
@@ -50,7 +50,8 @@ def write(name: str, random: Random) -> tuple[list[str], dict[str, object]]:
     types: dict[str, CType] = {**SCALARS, f"T{name}": record}
     convention = random.choice(["pascal", "register"])
     result, *params = (
-        f"T{name}" if random.random() < 0.3 else random.choice(list(SCALARS)) for _ in range(random.randint(2, 9))
+        f"T{name}" if random.random() < 0.3 else random.choice(list(SCALARS))
+        for _ in range(random.randint(2, 9))
     )
     if convention == "pascal" and result not in SCALARS and len(fields) < 5:
         # The record may be one of the small ones that Delphi and Free Pascal return differently.
@@ -62,7 +63,10 @@ def write(name: str, random: Random) -> tuple[list[str], dict[str, object]]:
     lines = [
         f"type T{name} = record {' '.join(f'm{index}: {it};' for index, it in enumerate(fields))} end;",
         f"F{name} = function{tail}",
-        *(f"const {n}: {t} = {literal(v)};" for n, t, v in zip(constants, [*params, result], values, strict=True)),
+        *(
+            f"const {n}: {t} = {literal(v)};"
+            for n, t, v in zip(constants, [*params, result], values, strict=True)
+        ),
         f"function {name}{tail} begin wrong := 0;",
         *(
             f"if not ({same(types[it], f'a{index}', constants[index])}) then wrong := wrong or {1 << index};"
@@ -80,7 +84,7 @@ def write(name: str, random: Random) -> tuple[list[str], dict[str, object]]:
         f"{c_result} __{convention} {name}({c_params});",
         f"int {name}_back({c_result} (__{convention} *callback)({c_params}));",
     ]
-    listed = {"records": {}, "args": values[:-1], "variadic": [], "result": values[-1]}
+    listed = {"records": [], "args": values[:-1], "variadic": [], "result": values[-1]}
     return lines, {"name": name, "declarations": "\n".join(declarations), **listed}
 
 
