@@ -73,7 +73,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: pipx run maturin sdist -o dist
-      - run: cargo package --locked -p callbridge-core -p callbridge-lua
+      - run: cargo package --locked --workspace --exclude callbridge-python
       - uses: actions/upload-artifact@v4
         with:
           name: sources
