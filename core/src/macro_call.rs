@@ -96,6 +96,7 @@ impl<H: Host> Run<'_, H> {
             Expr::Value(value) => return Ok(Outcome::Constant(value.clone())),
             Expr::Operand(index, _) => return Ok(Outcome::Script(self.host.own(self.args[*index]))),
             Expr::Global(global) => return self.global(global).map(Outcome::Script),
+            Expr::Unusable(reason) => return Err(reason.clone()),
             Expr::Operation(operation) => operation,
         };
         Ok(match (&operation.operator, operation.operands.as_slice()) {
@@ -239,7 +240,7 @@ impl<H: Host> Run<'_, H> {
             }
             Expr::Operand(..) => return self.script(expr).map(Place::Variable),
             Expr::Operation(operation) => Some((&operation.operator, operation.operands.as_slice())),
-            Expr::Value(_) => None,
+            Expr::Value(_) | Expr::Unusable(_) => None,
         };
         Ok(match operation {
             Some((Operator::Dereference, [pointer])) => Place::Pointee(self.script(pointer)?),

@@ -6,7 +6,7 @@ use super::token::Tok;
 use super::value::{Arithmetic, Value};
 use crate::entity::Declaration;
 use crate::types::{Field, Int, Kind, Name, Type};
-use crate::{Result, bail, error};
+use crate::{Error, Result, bail, error};
 
 /// How many operations that are not constant may lie inside each other.
 const MAX_HEIGHT: u32 = 128;
@@ -19,6 +19,8 @@ pub enum Expr {
     Operand(usize, Option<Type>),
     /// A function or variable.
     Global(Box<Declaration>),
+    /// A function that cannot be called, which is no error in a branch that is not taken.
+    Unusable(Error),
     Operation(Box<Operation>),
 }
 
@@ -72,6 +74,7 @@ impl Expr {
         match self {
             Self::Value(value) => Some(value.ty(arithmetic.target)),
             Self::Operand(_, ty) => ty.clone(),
+            Self::Unusable(_) => None,
             Self::Global(declaration) => Some(declaration.ty.clone()),
             Self::Operation(operation) => operation.ty.clone(),
         }
@@ -82,6 +85,7 @@ impl Expr {
         match self {
             Self::Value(value) => return Ok(value.clone()),
             Self::Operand(..) => {}
+            Self::Unusable(reason) => return Err(reason.clone()),
             Self::Global(declaration) => bail!(Declaration, "'{}' is not a constant", declaration.name),
             Self::Operation(operation) => {
                 for operand in &operation.operands {
@@ -96,7 +100,7 @@ impl Expr {
     /// Whether it uses a function or variable of the library.
     pub fn needs_library(&self) -> bool {
         match self {
-            Self::Value(_) | Self::Operand(..) => false,
+            Self::Value(_) | Self::Operand(..) | Self::Unusable(_) => false,
             Self::Global(_) => true,
             Self::Operation(operation) => operation.operands.iter().any(Self::needs_library),
         }

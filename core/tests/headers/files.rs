@@ -166,6 +166,12 @@ fn a_stand_in_never_guesses_a_layout() {
 }
 
 #[test]
+fn an_undefined_macro_after_a_record_makes_its_layout_unknown() {
+    let mut scope = header(LINUX, "typedef struct s { char c; int i; } PACKED s_t;");
+    assert_contains(scope.parse_type("struct s[1]").unwrap_err(), "found 's_t'");
+}
+
+#[test]
 fn a_header_never_has_out_parameters() {
     let mut scope =
         header(LINUX, "#define _Out_\nint f(_Out_ int *a, OUT int *b, __out int *c); int g(out int *a);");

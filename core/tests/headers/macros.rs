@@ -76,7 +76,7 @@ fn skipped_groups_may_hold_anything() {
 fn values_have_the_types_of_c() {
     let mut scope = scope(
         LINUX,
-        "struct s { char c; int v[4]; }; enum { E = 3 }; static const short K = 70000; int f(int); extern long g[5];",
+        "struct s { char c; int v[4]; }; enum { E = 3, U = 1u << 31, L = 1L << 40 }; static const short K = 70000; int f(int); extern long g[5];",
     );
     for (body, expected) in [
         ("0x80000000", "(unsigned int) 2147483648"),
@@ -85,6 +85,8 @@ fn values_have_the_types_of_c() {
         ("-1 / 2u", "(unsigned int) 2147483647"),
         ("(char)200 + 0b11 + 010 + 1'000", "(int) 955"),
         ("'RIFF'", "(int) 1380533830"),
+        ("U", "(unsigned long) 2147483648"),
+        ("__builtin_constant_p(E) ? E : missing(E)", "(int) 3"),
         ("E * K", "(int) 13392"),
         ("1.1f", "(float) 1.100000023841858"),
         ("0x1.8p1 / 2", "(double) 1.5"),

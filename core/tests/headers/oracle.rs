@@ -221,7 +221,7 @@ fn libraries() {
 const GLIBC: &str = "stdio.h stdlib.h string.h math.h complex.h time.h signal.h pthread.h unistd.h fcntl.h \
     errno.h dirent.h dlfcn.h elf.h termios.h netdb.h regex.h locale.h wchar.h setjmp.h inttypes.h limits.h \
     float.h ucontext.h sys/stat.h sys/socket.h sys/mman.h sys/epoll.h sys/ioctl.h sys/resource.h sys/wait.h \
-    netinet/in.h netinet/tcp.h linux/input.h linux/videodev2.h";
+    netinet/in.h netinet/tcp.h linux/input.h linux/bpf.h linux/videodev2.h";
 
 #[test]
 fn glibc() {

@@ -102,6 +102,12 @@ fn compare((old, old_at): (&Entity, Position), (new, at): (&Entity, Position), t
             return Repeat::AddsNothing;
         }
         (Entity::Constant(old), Entity::Constant(new)) if old == new => return Repeat::AddsNothing,
+        // An enumerator gets its final type at the end of its enum.
+        (Entity::Constant(Constant::Int(first, _)), Entity::Constant(Constant::Int(second, _)))
+            if first == second =>
+        {
+            return Repeat::Refines(new.clone());
+        }
         (Entity::Function(old), Entity::Function(new)) => (old, new, Entity::Function),
         (Entity::Variable(old), Entity::Variable(new)) => (old, new, Entity::Variable),
         _ => return Repeat::Conflicts,

@@ -145,7 +145,7 @@ impl Parser<'_> {
             let (declarator, symbol) = self.labelled_declarator(specifiers, Naming::Required)?;
             let has_body = declarator.ty.signature().is_some() && self.peek() == Tok::OpenBrace;
             if !has_body && !self.at_end_of_item() && self.peek() != Tok::Assign {
-                return Err(self.expected("';'"));
+                return Err(self.stray_word(&specifiers.ty));
             }
             self.declare(declarator, symbol, specifiers.storage)?;
             if has_body {
@@ -155,6 +155,20 @@ impl Parser<'_> {
         }
         // A script need not end its last declaration.
         if self.peek() == Tok::End { Ok(()) } else { self.expect(Tok::Semicolon) }
+    }
+
+    /// The error for a word too many. If the declaration defined `base`, that word may be an
+    /// undefined macro for `packed`, so its layout cannot be trusted.
+    fn stray_word(&mut self, base: &Type) -> Error {
+        let reason = self.expected("';'");
+        if let Kind::Record(record) = base.kind()
+            && self.has_bound
+            && self.current().at.in_header()
+            && self.tokens[..self.cursor].iter().any(|token| token.kind == Tok::CloseBrace)
+        {
+            record.mark_unusable(reason.clone());
+        }
+        reason
     }
 
     /// `declarator [ asm ( string ) modifier* ] [ noexcept | throw ( ) ]`

@@ -32,7 +32,13 @@ impl Parser<'_> {
         let natural = layout::enum_underlying(self.arithmetic.target, min, max, attributes.packed);
         let at = self.current();
         let underlying = self.resized(Type::int(fixed.unwrap_or(natural)), &attributes, at)?.as_int();
-        let ty = enum_type(tag.map(|tag| self.name(tag)), underlying.unwrap_or(natural), values);
+        let underlying = underlying.unwrap_or(natural);
+        // An enumerator that no `int` can hold has the type of the whole enum.
+        for &(name, value) in values.iter().filter(|(_, value)| i32::try_from(*value).is_err()) {
+            self.bind(name, Entity::Constant(Constant::Int(value, Type::int(underlying))))?;
+        }
+        let values = values.into_iter().map(|(name, value)| (self.name(name), value)).collect();
+        let ty = enum_type(tag.map(|tag| self.name(tag)), underlying, values);
         let Some(tag) = tag else { return Ok(ty) };
         match self.find_tag(tag, true)? {
             Some(old) if !matches!(old.kind(), Kind::Enum(old) if old.values.is_empty()) => {
@@ -79,7 +85,7 @@ impl Parser<'_> {
     /// `enumerators = (name attributes [ = constant ] ,)* }`
     ///
     /// Those of an `enum class` get its tag in front: `Colour::Red` becomes `Colour_Red`.
-    fn enumerators(&mut self, fixed: Option<Int>, class: Option<Token>) -> Result<Vec<(Name, i128)>> {
+    fn enumerators(&mut self, fixed: Option<Int>, class: Option<Token>) -> Result<Vec<(Token, i128)>> {
         let mut values = Vec::new();
         let (mut next, mut failure) = (Ok(0), None);
         while !self.eat(Tok::CloseBrace) {
@@ -92,7 +98,7 @@ impl Parser<'_> {
             let start = self.cursor;
             let value = if self.eat(Tok::Assign) { self.integer() } else { next };
             next = value.and_then(|value| self.enumerator(name, value, fixed)).map(|value| {
-                values.push((self.name(name), value));
+                values.push((name, value));
                 value.wrapping_add(1)
             });
             match &next {

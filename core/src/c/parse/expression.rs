@@ -254,7 +254,10 @@ impl Parser<'_> {
         if self.spelling(token).starts_with("__builtin_") {
             return self.nested(super::TYPE_LEVEL, |parser| parser.builtin(token));
         }
-        self.value_of(token)
+        match self.value_of(token) {
+            Err(reason) if self.peek() == Tok::OpenParen => Ok(Expr::Unusable(reason)),
+            value => value,
+        }
     }
 
     pub(super) fn value_of(&mut self, name: Token) -> Result<Expr> {

@@ -245,8 +245,11 @@ impl Parser<'_> {
             {
                 true
             }
-            // A name that cannot be used is an error whichever way it is read.
-            _ => !matches!(self.typedef_name(token), Ok(None)),
+            _ => match self.typedef_name(token) {
+                Ok(ty) => ty.is_some(),
+                // A name that cannot be used is taken for a type, unless it is being called.
+                Err(_) => self.ahead(distance + 1).kind != Tok::OpenParen,
+            },
         }
     }
 
