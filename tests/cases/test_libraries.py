@@ -218,7 +218,7 @@ def test_a_library_cannot_be_unloaded_under_a_running_call():
 def test_a_file_is_read_without_running_it():
     names = []
     for export in cb.exports(fixture("DllDeneme")):
-        names.append(export.name)
+        names.append(export["name"])
     assert len(names) > 2
     assert len(cb.exports(vendor())) == len(names)
     assert len(cb.imports(fixture("cases"))) > 0

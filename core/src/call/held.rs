@@ -30,9 +30,12 @@ pub(super) enum Hold<'a, H: Host> {
     Callback(Watch<'a>),
 }
 
+/// The memory and libraries that one call keeps open.
+pub(super) type Uses<'a, H> = SmallVec<[Use<'a, H>; 8]>;
+
 /// All that one call holds.
 pub(super) struct Held<'a, H: Host> {
-    uses: SmallVec<[Use<'a, H>; 8]>,
+    pub uses: Uses<'a, H>,
     pub others: SmallVec<[Hold<'a, H>; 3]>,
 }
 
@@ -49,19 +52,6 @@ impl<'a, H: Host> Held<'a, H> {
             self.uses.push(region.enter()?);
         }
         Ok(())
-    }
-
-    /// The address for C data that plainly fits `target`. It gives `None` for all else.
-    #[inline(always)]
-    pub fn plain_pointer(&mut self, host: H, target: &Shape, value: H::Value) -> Option<usize> {
-        let object = host.object(value)?;
-        if !pointer::plainly_points_to(object, target) || !pointer::is_ready(object, target) {
-            return None;
-        }
-        if let Some(region) = object.region() {
-            self.uses.push(region.gate().enter()?);
-        }
-        Some(object.address())
     }
 
     /// The address for any value, as the argument at `position`: a pointer to `least` elements or more.

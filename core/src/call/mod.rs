@@ -35,6 +35,8 @@ pub struct Function {
     code: usize,
     shape: ShapePtr,
     blocking: bool,
+    /// Whether shortcuts alone can make a call, and no result means failure.
+    is_plain: bool,
     format: Option<Format>,
     binding: Option<Box<Binding>>,
 }
@@ -85,8 +87,16 @@ impl Function {
     #[inline]
     fn transient(shape: &Shape, code: usize) -> Result<Self> {
         let (plan, blocking) = (shape.plan()?, shape.namespace().blocking);
-        let format = plan.signature.format;
-        Ok(Self { plan: plan.into(), code, shape: ShapePtr::new(shape), blocking, format, binding: None })
+        let (format, is_plain) = (plan.signature.format, plan.is_plain);
+        Ok(Self {
+            plan: plan.into(),
+            code,
+            shape: ShapePtr::new(shape),
+            blocking,
+            is_plain,
+            format,
+            binding: None,
+        })
     }
 
     /// Binds the function of type `shape` at `code`.
@@ -107,6 +117,7 @@ impl Function {
         let free = free.map_err(|error| error.at(format_args!("{label}: free")))?;
         function.format =
             function.format.or_else(|| format::by_name(names.name.as_deref()?, function.signature()));
+        function.is_plain &= fails_on.is_none();
         function.blocking = options.blocking.unwrap_or(function.blocking);
         let _namespace = shape.namespace().share();
         function.binding = Some(Box::new(Binding { names, fails_on, free, _namespace }));

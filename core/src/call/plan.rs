@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::frame::Room;
 use crate::abi::Passing;
 use crate::shape::{Form, Namespace, Shape, ShapePtr, TypeRef};
 use crate::sys::Caller;
@@ -9,7 +10,7 @@ use crate::types::{Direction, Int, Param, Signature, Type};
 use crate::{Result, bail};
 
 /// The quick way to fill a slot. Each falls back on the full rules when a value is not plain.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Shortcut {
     /// An integer that is written as a whole machine word.
     Word,
@@ -21,6 +22,8 @@ pub(crate) enum Shortcut {
     Bytes,
     /// Any other pointer.
     Pointer,
+    /// A record with no pointers, which travels in one piece.
+    Record,
     None,
 }
 
@@ -62,6 +65,8 @@ pub(crate) struct Plan {
     pub caller: Arc<Caller>,
     /// How many arguments a script gives.
     pub inputs: usize,
+    /// Whether shortcuts alone can make a call.
+    pub is_plain: bool,
     pub has_outputs: bool,
     pub frame_size: usize,
     pub frame_align: usize,
@@ -91,7 +96,8 @@ impl Plan {
         let arguments: Box<[Slot]> = arguments.collect::<Result<_>>()?;
         let result = Param::new(signature.result.clone());
         let result = slot(&result, namespace.shape(&result.ty), &placement.result, &mut reserve)?;
-        Ok(Self {
+        let mut plan = Self {
+            is_plain: false,
             inputs: arguments.iter().filter(|slot| slot.direction != Direction::Out).count(),
             has_outputs: arguments.iter().any(|slot| slot.direction != Direction::In),
             arguments,
@@ -102,7 +108,15 @@ impl Plan {
             caller,
             signature,
             variant: OnceLock::new(),
-        })
+        };
+        plan.is_plain = plan.can_be_plain();
+        Ok(plan)
+    }
+
+    /// Whether a call can do with shortcuts alone, and its result lies whole in a frame on the stack.
+    fn can_be_plain(&self) -> bool {
+        let has_shortcuts = self.arguments.iter().all(|slot| slot.shortcut != Shortcut::None);
+        has_shortcuts && self.result_is_whole && Room::fits(self) && !self.signature.variadic
     }
 
     /// The out-parameters.
@@ -149,6 +163,7 @@ fn slot(
             Shortcut::Bytes
         }
         (Form::Pointer | Form::Text, _) => Shortcut::Pointer,
+        (Form::Record, _) if !shape.footprint()?.has_pointers => Shortcut::Record,
         _ => Shortcut::None,
     };
     let (range, passing, direction, non_null) =

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::held::{Held, Hold};
+use super::held::Hold;
 use super::plan::{Plan, Slot};
 use super::{Function, errno, keeping_errno, last_error};
 use crate::convert::{self, Integer, pointer};
@@ -19,7 +19,7 @@ pub(super) struct Returned<'r, 'a, H: Host, A> {
     pub plan: &'r Plan,
     pub frame: Place<'r, H>,
     pub args: A,
-    pub held: &'r Held<'a, H>,
+    pub held: &'r [Hold<'a, H>],
 }
 
 impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
@@ -34,15 +34,21 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         if let Some(failure) = fails_on {
             self.check_success(shape, place, failure)?;
         }
-        let result = match shape.form {
-            Form::Void => None,
-            form if form.is_arithmetic() => Some(convert::load(host, shape, place)?),
-            _ => Some(self.load(shape, place, true)?),
-        };
-        match result {
-            _ if self.plan.has_outputs => self.with_outputs(result),
+        match self.result()? {
+            result if self.plan.has_outputs => self.with_outputs(result),
             Some(result) => Ok(host.one_result(result)),
             None => Ok(host.no_result()),
+        }
+    }
+
+    /// The result, which lies whole in the frame, unless the function is `void`.
+    #[inline(always)]
+    pub fn result(&self) -> Result<Option<H::Owned>> {
+        let (shape, place) = (self.plan.result.shape(), self.frame.at(self.plan.result.at));
+        match shape.form {
+            form if form.is_arithmetic() => convert::load(self.host, shape, place).map(Some),
+            Form::Void => Ok(None),
+            _ => self.load(shape, place, true).map(Some),
         }
     }
 
@@ -70,11 +76,8 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     #[inline(never)]
     fn with_outputs(&self, result: Option<H::Owned>) -> Result<H::Results> {
         let mut values: SmallVec<[H::Owned; 4]> = result.into_iter().collect();
-        let mut owners = self
-            .held
-            .others
-            .iter()
-            .filter_map(|hold| if let Hold::Output(made) = hold { Some(made) } else { None });
+        let mut owners =
+            self.held.iter().filter_map(|hold| if let Hold::Output(made) = hold { Some(made) } else { None });
         let frees = !self.plan.result.shape().form.is_pointer();
         for slot in self.plan.outputs() {
             match slot.cell {
@@ -118,6 +121,9 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             return convert::load(host, shape, place);
         }
         let made = memory::copied(host, shape, place.address)?;
+        if !shape.footprint()?.has_pointers {
+            return Ok(made.value);
+        }
         let copy = made.place(host);
         shape.each_pointer(0, &mut |offset, field| {
             let address = copy.at(offset).read();
@@ -168,7 +174,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
                 .then(|| as_result(pointer::into_buffer(host, shape, address, buffer, *value))),
             Hold::Callback(_) => None,
         };
-        self.held.others.iter().find_map(in_hold).transpose()
+        self.held.iter().find_map(in_hold).transpose()
     }
 }
 

@@ -1,12 +1,12 @@
 //! Running a plan: arguments in, the call, and its errors.
 
 use super::frame::Room;
-use super::held::{Held, Hold};
+use super::held::{Held, Hold, Uses};
 use super::plan::{Plan, Shortcut, Slot};
 use super::results::Returned;
 use super::{Function, Thread, variadic};
 use crate::abi::Passing;
-use crate::convert::{self, text};
+use crate::convert::{self, pointer, text};
 use crate::host::{Arguments, Host};
 use crate::memory::{self, Data, Place, Role};
 use crate::shape::Form;
@@ -18,14 +18,10 @@ impl Function {
     /// Whether [`Function::call_numeric`] is the faster entry: only numbers go in and out.
     pub fn is_numeric(&self) -> bool {
         let plan = self.plan();
-        let is_number = |slot: &Slot| slot.shortcut != Shortcut::None && slot.shape().form.is_arithmetic();
         let result = plan.result.shape().form;
-        plan.arguments.iter().all(is_number)
+        self.is_plain
+            && plan.arguments.iter().all(|slot| slot.shape().form.is_arithmetic())
             && (result.is_arithmetic() || result == Form::Void)
-            && plan.result_is_whole
-            && Room::fits(plan)
-            && !plan.signature.variadic
-            && self.fails_on().is_none()
     }
 
     /// [`Function::call`] with everything left out that numbers do not need.
@@ -42,7 +38,7 @@ impl Function {
         if args.count() != plan.arguments.len()
             || plan.arguments.iter().enumerate().try_for_each(put).is_none()
         {
-            return self.call_rarely(host, args);
+            return self.call_in_full(host, args);
         }
         let open = self.namespace().gate.enter::<H>().ok_or_else(|| self.unloaded())?;
         self.invoke(host, plan, frame)?;
@@ -53,15 +49,30 @@ impl Function {
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn call_rarely<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
-        self.call(host, args)
+    /// Converts `args`, calls C, and converts what it gives. If an argument is bad, C is not called.
+    #[inline(always)]
+    pub fn call<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+        let plan = self.plan();
+        if !self.is_plain || args.count() != plan.arguments.len() {
+            return self.call_in_full(host, args);
+        }
+        let (mut room, mut uses) = (Room::new(), Uses::new());
+        let frame = room.frame();
+        for (index, slot) in plan.arguments.iter().enumerate() {
+            if put_plainly(host, slot, frame.at(slot.at), args.get(index), &mut uses).is_none() {
+                drop(uses);
+                return self.call_in_full(host, args);
+            }
+        }
+        let _open = self.namespace().gate.enter::<H>().ok_or_else(|| self.unloaded())?;
+        self.invoke(host, plan, frame)?;
+        let result = Returned { host, function: self, plan, frame, args, held: &[] }.result()?;
+        Ok(result.map_or_else(|| host.no_result(), |result| host.one_result(result)))
     }
 
-    /// Converts `args`, calls C, and converts what it gives. If an argument is bad, C is not called.
+    /// The call that needs no shortcut to apply.
     #[inline(never)]
-    pub fn call<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+    fn call_in_full<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
         let mut uncached = None;
         let mut plan = self.plan();
         if plan.signature.variadic && args.count() >= plan.inputs {
@@ -76,10 +87,13 @@ impl Function {
         for (position, slot) in plan.arguments.iter().enumerate() {
             let value = (slot.direction != Direction::Out).then(|| args.get(given));
             given += usize::from(value.is_some());
-            if value.and_then(|value| put_plainly(host, slot, frame.at(slot.at), value, &mut held)).is_none()
+            if value
+                .and_then(|value| put_plainly(host, slot, frame.at(slot.at), value, &mut held.uses))
+                .is_none()
             {
-                put(host, slot, position, frame, value, &mut held)
-                    .map_err(|error| self.at_argument(error, plan, position))?;
+                put(host, slot, position, frame, value, &mut held).map_err(|error| {
+                    self.at_argument(variadic::with_format(host, self, position, args, error), plan, position)
+                })?;
             }
         }
         // Held until the results are read, which may lie in the library's own memory.
@@ -100,7 +114,7 @@ impl Function {
             return Err(position.map_or(error.clone(), |position| self.at_argument(error, plan, position)));
         }
         outcome?;
-        Returned { host, function: self, plan, frame, args, held: &held }.results(fails_on)
+        Returned { host, function: self, plan, frame, args, held: &held.others }.results(fails_on)
     }
 
     /// Calls C with a filled frame, while the caller keeps the library open.
@@ -164,18 +178,33 @@ fn put_plainly<H: Host>(
     slot: &Slot,
     place: Place<'_, H>,
     value: H::Value,
-    held: &mut Held<'_, H>,
+    uses: &mut Uses<'_, H>,
 ) -> Option<()> {
-    let string = match slot.shortcut {
-        Shortcut::Bytes => host.text(value).filter(|&string| text::is_whole(string)),
-        Shortcut::Pointer => None,
-        _ => return slot.put_number(host, place, value),
-    };
-    let address = match string {
-        Some(string) => string.bytes.as_ptr().expose_provenance(),
-        None => held.plain_pointer(host, slot.shape().inner(), value)?,
-    };
-    place.write(address);
+    if slot.shortcut < Shortcut::Bytes {
+        return slot.put_number(host, place, value);
+    }
+    if slot.shortcut == Shortcut::Bytes
+        && let Some(string) = host.text(value)
+    {
+        return text::is_whole(string).then(|| place.write(string.bytes.as_ptr().expose_provenance()));
+    }
+    let (object, shape) = (host.object(value)?, slot.shape());
+    if slot.shortcut == Shortcut::Record {
+        let size = shape
+            .size()
+            .ok()
+            .filter(|_| object.role() == Role::Place && shape.is_known_as(object.shape()))?;
+        let source = Data::new(host, value, object).access(0, size).ok()?;
+        place.write_bytes(source.place.bytes(size));
+        return Some(());
+    }
+    if slot.shortcut == Shortcut::None || !pointer::is_plain(object, shape.inner()) {
+        return None;
+    }
+    if let Some(region) = object.region() {
+        uses.push(region.gate().enter()?);
+    }
+    place.write(object.address());
     Some(())
 }
 

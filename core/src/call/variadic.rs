@@ -13,7 +13,7 @@ use crate::memory::{Data, Place, Role};
 use crate::shape::{Form, Namespace, Rules, Shape, TypeRef};
 use crate::sys::va_list;
 use crate::types::{Float, Format, Int};
-use crate::{Result, bail};
+use crate::{Error, ErrorKind, Result, bail};
 
 /// How many lists of variadic types one signature remembers plans for.
 const MOST_VARIANTS: usize = 64;
@@ -30,7 +30,7 @@ pub(super) fn plan_for<'a, H: Host>(
 ) -> Result<&'a Plan> {
     let (base, namespace, mut types) = (function.plan(), function.namespace(), Types::new());
     let at_argument = |index: usize| {
-        move |error: crate::Error| error.at(format_args!("{} argument {}", function.label(), index + 1))
+        move |error: Error| error.at(format_args!("{} argument {}", function.label(), index + 1))
     };
     let format =
         function.format.filter(|format| format.param < base.inputs && namespace.rules == Rules::Native);
@@ -57,6 +57,26 @@ pub(super) fn plan_for<'a, H: Host>(
         }
     }
     remembered(base, namespace, &types, uncached)
+}
+
+/// Adds the format to an error about the argument at `position`, if that is one that it describes.
+#[cold]
+pub(super) fn with_format<H: Host>(
+    host: H,
+    function: &Function,
+    position: usize,
+    args: impl Arguments<H>,
+    error: Error,
+) -> Error {
+    let format = function
+        .format
+        .filter(|format| position >= function.plan().arguments.len() && format.param < args.count());
+    match format.and_then(|format| host.text(args.get(format.param))) {
+        Some(format) if error.kind() != ErrorKind::Script => {
+            error.at(format_args!("for the format {:?}", String::from_utf8_lossy(format.bytes)))
+        }
+        _ => error,
+    }
 }
 
 fn remembered<'a>(
@@ -133,7 +153,8 @@ fn formatted<'a, H: Host>(host: H, wanted: Option<Wanted<'a>>, value: H::Value) 
 #[inline]
 fn promoted<H: Host>(host: H, namespace: &Namespace, value: H::Value) -> Result<&Shape> {
     let by_value = |role| role == Role::Number || (role == Role::Place && namespace.rules == Rules::LuaJit);
-    Ok(match host.inspect(value)? {
+    let fact = host.int(value).map_or_else(|| host.inspect(value), |int| Ok(Fact::Int(int.into())))?;
+    Ok(match fact {
         Fact::Bool(_) => namespace.truth(),
         Fact::Int(_) if namespace.rules == Rules::LuaJit => namespace.float(Float::Double),
         Fact::Int(integer) => namespace.int(holding(integer)),

@@ -30,12 +30,20 @@ pub(crate) enum Pointee<'a, H: Host> {
     Made(Made<'a, H>),
 }
 
-/// Whether `object` plainly is a pointer to `target`. A cheap test that may miss.
+/// Whether `object` plainly is a pointer to `target`, so that C can have its address while its region
+/// is kept open. A cheap test that may miss.
 #[inline(always)]
-pub(crate) fn plainly_points_to(object: &Object, target: &Shape) -> bool {
+pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
     let own = object.target();
     let fits = target.is_known_as(own) || (target.form == Form::Void && !own.form.is_pointer());
-    fits && object.role() != Role::Number && own.form != Form::Function
+    fits && object.role() != Role::Number
+        && object.region().is_none_or(|region| {
+            let has_room =
+                |room| object.role() != Role::Pointer || !region.is_bounded() || room >= target.known_size();
+            region.room_from(object.address()).is_some_and(has_room)
+                && (target.is_const || !region.immutable)
+                && region.resource != Resource::Callback
+        })
 }
 
 /// Works out what `value` points to, as a pointer of type `shape` to at least `least` elements.
@@ -46,12 +54,13 @@ pub(crate) fn resolve<'a, H: Host>(
     least: Option<usize>,
 ) -> Result<Pointee<'a, H>> {
     let target = shape.inner();
-    let needed = || least.unwrap_or(1).saturating_mul(target.size().unwrap_or(0));
+    let needed = || least.unwrap_or(1).saturating_mul(target.known_size());
     let check_size = |size: usize| match size < needed() && (size != 0 || least.is_some()) {
         true => Err(error!(Index, "it has {size} bytes, and C expects at least {}", needed())),
         false => Ok(()),
     };
-    let takes_items = (target.is_const || shape.namespace().rules == Rules::LuaJit) && target.size().is_ok();
+    let takes_items =
+        || (target.is_const || shape.namespace().rules == Rules::LuaJit) && target.size().is_ok();
     Ok(match host.inspect(value)? {
         Fact::Null => Pointee::Raw(0),
         Fact::Address(address) => Pointee::Raw(address),
@@ -94,7 +103,7 @@ pub(crate) fn resolve<'a, H: Host>(
             }
             Pointee::Buffer(buffer, view)
         }
-        fact @ (Fact::Sequence(_) | Fact::Mapping) if takes_items => {
+        fact @ (Fact::Sequence(_) | Fact::Mapping) if takes_items() => {
             let made = from_items(host, target, fact, value)?;
             check_size(made.region.size)?;
             Pointee::Made(made)
@@ -184,6 +193,11 @@ fn refusal<H: Host>(host: H, shape: &Shape, fact: Fact<'_>, value: H::Value) -> 
 
 /// Stores a pointer in memory, whose owner then keeps the target alive.
 pub(super) fn store<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> Result<()> {
+    if let Some(object) =
+        host.object(value).filter(|object| object.region().is_none() && is_plain(object, shape.inner()))
+    {
+        return place.write_pointer(host, object.address(), None);
+    }
     let keep = |address: usize, kept: &H::Owned| place.write_pointer(host, address, Some(host.borrow(kept)));
     let keep_new = |made: Made<'_, H>| match place.owner {
         Some(_) => keep(made.object.address(), &made.value),
@@ -245,15 +259,4 @@ pub(crate) fn from_address<H: Host>(
         Form::Text => pointer.read_text(host, owner),
         _ => pointer.publish(host, owner),
     }
-}
-
-/// Whether passing `object` to C needs nothing but its region kept open.
-#[inline(always)]
-pub(crate) fn is_ready(object: &Object, target: &Shape) -> bool {
-    object.region().is_none_or(|region| {
-        let has_room = |room| object.role() != Role::Pointer || room >= target.size().unwrap_or(0);
-        region.room_from(object.address()).is_some_and(has_room)
-            && (target.is_const || !region.immutable)
-            && region.resource != Resource::Callback
-    })
 }

@@ -163,7 +163,7 @@ impl<H: Host> Data<'_, H> {
     #[inline(always)]
     pub fn set_index(self, index: i64, value: H::Value) -> Result<()> {
         let written = self.write(self.offset_of(index)?, self.target(), value);
-        written.map_err(|error| error.at(format_args!("element {index} of {}", self.ty())))
+        written.map_err(|error| error.at(format_args!("element [{index}] of {}", self.ty())))
     }
 
     /// The integer that a script value gives as an index or a count.

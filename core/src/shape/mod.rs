@@ -263,6 +263,21 @@ impl Shape {
         Ok(self.footprint()?.size)
     }
 
+    /// Its size, or zero if it has none.
+    #[inline(always)]
+    pub fn known_size(&self) -> usize {
+        match self.form {
+            Form::Void | Form::Function => 0,
+            Form::Record if self.footprint.get().is_none() && !self.is_defined() => 0,
+            _ => self.size().unwrap_or(0),
+        }
+    }
+
+    /// Opaque types are common, so asking this makes no error message.
+    fn is_defined(&self) -> bool {
+        matches!(self.ty.kind(), Kind::Record(record) if record.is_defined())
+    }
+
     // Not done in `new`, because a record may get its members later.
     #[cold]
     fn measure(&self) -> Result<Footprint> {
@@ -338,7 +353,13 @@ impl Shape {
     /// Whether a value of one type can stand for the other, even across libraries.
     #[inline]
     pub fn matches(&self, other: &Shape) -> bool {
-        self.is_known_as(other) || self.compare(other)
+        self.is_known_as(other) || (self.is_like(other) && self.compare(other))
+    }
+
+    /// Whether the two are of the same kind, which rules out most pairs at once.
+    #[inline(always)]
+    fn is_like(&self, other: &Shape) -> bool {
+        self.form == other.form || (self.form.is_pointer() && other.form.is_pointer())
     }
 
     #[cold]

@@ -94,6 +94,12 @@ impl Record {
         *self.members.write().unwrap_or_else(PoisonError::into_inner) = members;
     }
 
+    /// Whether its members are known.
+    pub fn is_defined(&self) -> bool {
+        let members = self.members.read().unwrap_or_else(PoisonError::into_inner);
+        matches!(&*members, Members::Defined(body) if body.strong_count() > 0)
+    }
+
     /// Its members, or why they are not known.
     pub fn body(&self) -> Result<Arc<Body>> {
         match &*self.members.read().unwrap_or_else(PoisonError::into_inner) {

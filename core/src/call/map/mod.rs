@@ -1,5 +1,9 @@
 //! One function over whole arrays, in a single native loop.
 
+mod typed;
+
+use typed::{Lane, Work};
+
 use super::frame::Room;
 use super::held::Held;
 use super::plan::{Plan, Slot};
@@ -8,9 +12,9 @@ use crate::abi::Passing;
 use crate::convert::{aggregate, mismatch};
 use crate::host::{Fact, Host};
 use crate::memory::{self, Data, Place, Role};
-use crate::shape::{Form, Shape, TypeRef};
+use crate::shape::{Form, Namespace, Shape, TypeRef};
 use crate::sys::Fault;
-use crate::types::Direction;
+use crate::types::{Convention, Direction, Kind, Param, Signature, Type};
 use crate::{Result, bail};
 
 /// An array that gives one argument to each call, or takes each result.
@@ -77,7 +81,13 @@ pub fn map<H: Host>(
     };
     let _open = function.namespace().gate.enter::<H>().ok_or_else(|| function.unloaded())?;
     let job = Job { plan, code: function.code, frame, inputs: &inputs, output, rows: rows.unwrap_or(0) };
-    function.guarded(host, plan, || job.run())?;
+    match job.compiled() {
+        Some((run, work)) => {
+            let outer = takes_pointer(function.namespace())?;
+            function.guarded(host, outer, || run_compiled::<H>(outer, run, &work))?;
+        }
+        None => function.guarded(host, plan, || job.run())?,
+    }
     held.failure().map_or(Ok(results), |(error, _)| Err(error))
 }
 
@@ -127,7 +137,39 @@ struct Job<'j, H: Host> {
     rows: usize,
 }
 
+/// The plan for `void(void *)`.
+fn takes_pointer(namespace: &Namespace) -> Result<&Plan> {
+    let void = namespace.void();
+    let signature = Signature::new(void.ty().clone(), vec![Param::new(void.pointer().ty().clone())]);
+    namespace.shape(&Type::new(Kind::Function(signature.into()))).plan()
+}
+
+/// Calls a compiled loop as C is called, so that an exception that escapes the callee is caught.
+fn run_compiled<H: Host>(outer: &Plan, run: typed::Loop, work: &Work) -> Result<(), Fault> {
+    let mut room = Room::new();
+    let frame = room.frame::<H>();
+    frame.at(outer.arguments[0].at).write(work);
+    // SAFETY: the loop takes one pointer, and was chosen for this work.
+    unsafe { outer.caller.call(run as usize, frame.address as *mut u8) }
+}
+
 impl<H: Host> Job<'_, H> {
+    /// The compiled loop that can do this job, with its work.
+    fn compiled(&self) -> Option<(typed::Loop, Work)> {
+        let slots = &self.plan.arguments;
+        let shapes: Vec<&Shape> = slots.iter().map(Slot::shape).collect();
+        let run = typed::find(&shapes, self.plan.result.shape())
+            .filter(|_| self.plan.signature.convention == Convention::C)?;
+        let mut inputs = [Lane::default(); typed::MOST_ARGUMENTS];
+        for (lane, slot) in inputs.iter_mut().zip(slots) {
+            *lane = match self.inputs.iter().find(|column| std::ptr::eq(column.slot, slot)) {
+                Some(column) => Lane { address: column.address, stride: column.size },
+                None => Lane { address: self.frame.address + slot.at, stride: 0 },
+            };
+        }
+        Some((run, Work { code: self.code, rows: self.rows, inputs, output: self.output?.address }))
+    }
+
     fn run(&self) -> Result<(), Fault> {
         let (frame, thread) = (self.frame, Thread::current());
         let locate = |at: u32| frame.address + at as usize;
