@@ -93,7 +93,10 @@ fn callable(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
         definition.replacement(&mut unit.names).map_err(|cause| unusable_macro(unit, symbol, &cause))?;
     let takes = replacement.params.map_or(0, |params| params.len());
     let does_the_same = |ty: &Type| {
-        ty.signature().is_some_and(|signature| replacement.variadic || signature.params.len() == takes)
+        ty.signature().is_some_and(|signature| {
+            let fixed = signature.params.len();
+            replacement.variadic || takes == fixed || (signature.variadic && takes > fixed)
+        })
     };
     Ok(Some(match unit.declared(symbol) {
         Some(Ok(Entity::Function(function))) if does_the_same(&function.ty) => Entity::Function(function),

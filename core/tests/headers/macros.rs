@@ -107,7 +107,8 @@ fn values_have_the_types_of_c() {
     for (body, reason) in [
         ("", "it is empty"),
         ("1, 2", "a list"),
-        ("{ 0 }", "expected a value"),
+        ("{ 0 }", "a list"),
+        ("do { if (1) f(1); } while (0)", "only statements"),
         ("Y + 1", "'Y' is not declared"),
     ] {
         scope.define("X", body).unwrap();
@@ -119,12 +120,13 @@ fn values_have_the_types_of_c() {
 
 #[test]
 fn aliases_are_followed() {
-    let text = "int OpenW(int); int isok(int); int grow(int, int);\n#define Open OpenW\n#define isok(c) ((c) > 0)\n\
+    let text = "int OpenW(int); int isok(int); int grow(int, int); int set(int, ...);\n\
+                #define set(a, b) ({ check(b); set(a, b); })\n#define Open OpenW\n#define isok(c) ((c) > 0)\n\
                 #define grow(n) grow(n, 0)\n#define Grow grow\n#define st_mtime st_mtim.tv_sec";
     let mut scope = scope(LINUX, text);
     assert_eq!(
-        ["Open", "isok", "grow", "Grow"].map(|name| meaning(&mut scope, name)),
-        ["int OpenW(int)", "int isok(int)", "macro grow", "macro grow"]
+        ["Open", "isok", "grow", "Grow", "set"].map(|name| meaning(&mut scope, name)),
+        ["int OpenW(int)", "int isok(int)", "macro grow", "macro grow", "int set(int, ...)"]
     );
     assert_eq!(scope.field_alias("st_mtime").unwrap(), ["st_mtim", "tv_sec"].map(Name::from));
     assert_eq!(scope.field_alias("isok"), None);

@@ -62,6 +62,7 @@ fn memory_is_read_and_written_within_its_bounds() {
         #define ITEM(b, i) ((b)->items[i])
         #define PUT(b, i, v) ((b)->items[i] = (v), (b)->flags |= 1u << 31)
         #define SIZES(b) (sizeof *(b) * 100 + sizeof (b)->items)
+        #define RESET(b) do { (b)->flags = 0; { (b)->items[2] = -1; } } while (0)
         #define FLAGS(b) (*&(b)->flags)",
     );
     let bag = c.new("bag", None).unwrap();
@@ -69,6 +70,8 @@ fn memory_is_read_and_written_within_its_bounds() {
     assert_eq!(run(&c, "ITEM", &[bag.clone(), 2.into()]), 9);
     assert_eq!(run(&c, "FLAGS", std::slice::from_ref(&bag)), 1 << 31);
     assert_eq!(run(&c, "SIZES", std::slice::from_ref(&bag)), 1206);
+    assert_eq!(c.call_macro("RESET", std::slice::from_ref(&bag)).unwrap(), Value::Null);
+    assert_eq!(run(&c, "ITEM", &[bag.clone(), 2.into()]), -1);
     assert_eq!(c.call_macro("ITEM", &[bag, 4.into()]).unwrap_err().kind(), ErrorKind::Index);
 }
 

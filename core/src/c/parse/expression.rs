@@ -8,7 +8,7 @@ use crate::c::literal;
 use crate::c::token::{Tok, Token};
 use crate::c::value::Value;
 use crate::entity::Entity;
-use crate::types::Type;
+use crate::types::{Kind, Type};
 
 /// What a macro stands for.
 pub enum Expansion {
@@ -50,10 +50,11 @@ fn assignment_operator(token: Tok) -> Option<Operator> {
 }
 
 impl Parser<'_> {
-    /// What a macro expands to: a type, or an expression.
+    /// What a macro expands to: a type, an expression, or a block of expressions.
     pub fn type_or_expression(&mut self) -> Result<Expansion> {
         let parsed = match self.starts_type(0) {
             true => Expansion::Type(self.type_name()?),
+            false if self.at_block_statement() => Expansion::Expr(self.block()?),
             false => Expansion::Expr(self.assignment()?),
         };
         if self.peek() == Tok::Comma {
@@ -62,6 +63,51 @@ impl Parser<'_> {
         }
         self.eat(Tok::Semicolon);
         Ok(parsed)
+    }
+
+    fn at_block_statement(&mut self) -> bool {
+        self.peek() == Tok::OpenBrace || self.is_word(0, "do")
+    }
+
+    /// `block = do block while ( 0 ) | { (block | expression ;)* }`, as an expression with no value.
+    fn block(&mut self) -> Result<Expr> {
+        if self.is_word(0, "do") {
+            self.bump();
+            let body = self.nested(super::TYPE_LEVEL, Self::block)?;
+            let keyword = self.bump();
+            if self.spelling(keyword) != "while" || self.parenthesized(Self::integer)? != 0 {
+                return Err(self.error(keyword, "a loop cannot be run"));
+            }
+            return Ok(body);
+        }
+        self.expect(Tok::OpenBrace)?;
+        let mut all = Expr::Value(Value::truth(false));
+        while !self.eat(Tok::CloseBrace) {
+            if !self.eat(Tok::Semicolon) {
+                all = self.continued(all, Operator::Comma, |parser| {
+                    parser.nested(super::TYPE_LEVEL, Self::statement)
+                })?;
+            }
+        }
+        self.build(Operator::Cast(Type::new(Kind::Void)), vec![all])
+    }
+
+    fn statement(&mut self) -> Result<Expr> {
+        if self.at_block_statement() {
+            return self.block();
+        }
+        let first = self.current();
+        if self.starts_type(0)
+            || ["if", "for", "while", "switch", "return", "goto"].contains(&self.spelling(first))
+        {
+            return Err(self.error(first, "only statements that are expressions can be run"));
+        }
+        let expr = self.expression()?;
+        if self.eat(Tok::Semicolon) {
+            Ok(expr)
+        } else {
+            Err(self.error(first, "it is a list, not one value"))
+        }
     }
 
     /// The value of the expression that `rule` reads.
