@@ -63,12 +63,16 @@ def expression(node):
             return table(zip(keys, values, strict=True))
         case ast.Attribute(owner, name):
             return f"{expression(owner)}.{name}"
+        case ast.Subscript(owner, ast.Constant(name)) if name in LIBRARY_METHODS:
+            return f'{expression(owner)}("{name}")'
         case ast.Subscript(owner, index):
             return f"{expression(owner)}[{expression(index)}]"
         case ast.UnaryOp(operator, operand):
             return f"({OPERATORS[type(operator)]} {expression(operand)})"
         case ast.Compare(part, [ast.In()], [text]):
             return f"(string.find({expression(text)}, {expression(part)}, 1, true) ~= nil)"
+        case ast.BinOp(ast.Constant(base), ast.Pow(), ast.Constant(power)) if base**power < 2**63:
+            return repr(base**power)  # Lua's ^ gives a float
         case ast.BinOp(a, operator, b) | ast.BoolOp(operator, [a, b]) | ast.Compare(a, [operator], [b]):
             return f"({expression(a)} {OPERATORS[type(operator)]} {expression(b)})"
         case ast.Lambda(_, body):
@@ -131,6 +135,8 @@ def statements(nodes):
                 yield from block(f"for {name} = 0, {expression(count)} - 1 do", body)
             case ast.For(ast.Name(name), items, body, []):
                 yield from block(f"for _, {name} in ipairs({expression(items)}) do", body)
+            case ast.While(condition, body, []):
+                yield from block(f"while {expression(condition)} do", body)
             case ast.If(condition, body, []):
                 yield from block(f"if {expression(condition)} then", body)
             case ast.FunctionDef(name, _, body, decorators):

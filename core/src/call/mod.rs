@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use map::map;
 pub(crate) use plan::{Plan, Slot};
 pub(crate) use thread::{Thread, keeping_errno};
-pub use thread::{errno, last_error, set_errno, set_last_error};
+pub use thread::{errno, last_error, set_errno, set_last_error, thread_id};
 pub use variadic::va_arg;
 
 use crate::convert::{self, Integer, mismatch};

@@ -109,6 +109,12 @@ impl Thread {
     }
 }
 
+/// A number that no other running thread has. It costs nothing more on the path of a call.
+#[inline(always)]
+pub fn thread_id() -> usize {
+    ptr::from_ref(Thread::current()).addr()
+}
+
 /// `errno`, as this thread's last call left it.
 pub fn errno() -> i32 {
     Thread::current().errno.get()

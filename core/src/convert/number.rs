@@ -81,7 +81,7 @@ fn is_box(object: &Object) -> bool {
 }
 
 /// What a value is, seeing through a box to the number inside.
-fn number<'a, H: Host>(host: H, value: H::Value) -> Result<Fact<'a>> {
+pub(crate) fn number<'a, H: Host>(host: H, value: H::Value) -> Result<Fact<'a>> {
     match host.inspect(value)? {
         Fact::Object(object) if is_box(object) => {
             let shape = object.shape();

@@ -6,6 +6,7 @@
 //! come from C have no region and no known bounds.
 
 mod access;
+mod arithmetic;
 mod contents;
 mod create;
 mod describe;
@@ -16,6 +17,7 @@ mod region;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+pub use arithmetic::{Operator, compare, equal, exact_integer, operate};
 pub use contents::Export;
 pub(crate) use create::{Blueprint, Made, borrowed, boxed, copied, initialised, variable, zeroed};
 pub use create::{construct, new};

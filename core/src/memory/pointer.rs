@@ -116,8 +116,9 @@ pub(crate) fn with_destructor<H: Host>(
 }
 
 impl<H: Host> Data<'_, H> {
+    /// Checks that it was not freed, and that its library was not unloaded.
     #[inline]
-    pub(crate) fn check_open(self) -> Result<()> {
+    pub fn check_open(self) -> Result<()> {
         self.region().filter(|region| !region.gate().is_open()).map_or(Ok(()), |region| Err(region.closed()))
     }
 

@@ -1,0 +1,53 @@
+//! C functions as Lua functions: a plain C closure, which is the cheapest thing that Lua can call.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use callbridge_core::call::Function;
+use mlua::ffi::{self, lua_CFunction, lua_State};
+
+use crate::entry::run;
+use crate::stack::{Lua, TOP, Value};
+use crate::state::State;
+
+/// The closure's only upvalue.
+#[derive(Clone, Copy)]
+struct Bound {
+    state: &'static State,
+    /// Valid while the state is open.
+    function: *const Function,
+}
+
+/// In a static, so that each has one address to be recognised by.
+static ENTRIES: [lua_CFunction; 2] = [call::<false>, call::<true>];
+
+unsafe extern "C-unwind" fn call<const IS_NUMERIC: bool>(raw: *mut lua_State) -> c_int {
+    // SAFETY: Lua is calling a closure from `push_function`, which chose the entry. `run` checks the state.
+    unsafe {
+        let Bound { state, function } = *ffi::lua_touserdata(raw, ffi::lua_upvalueindex(1)).cast();
+        run(Lua { raw, state }, |lua| match IS_NUMERIC {
+            true => (*function).call_numeric(lua, lua.arguments_from(1)),
+            false => (*function).call(lua, lua.arguments_from(1)),
+        })
+    }
+}
+
+impl Lua {
+    pub fn push_function(self, function: Arc<Function>) {
+        let entry = ENTRIES[usize::from(function.is_numeric())];
+        self.push_boxed(Bound { state: self.state, function: Arc::as_ptr(&function) });
+        self.push_c_function(entry, 1);
+        self.keep(self.top(), function);
+    }
+
+    /// The C function behind a Lua function.
+    pub fn to_function<'a>(self, value: Value) -> Option<&'a Function> {
+        self.to_c_function(value)
+            .filter(|&own| ENTRIES.iter().any(|&entry| std::ptr::fn_addr_eq(entry, own)))?;
+        self.push_first_upvalue(value);
+        let bound = self.to_userdata(TOP).cast::<Bound>();
+        self.pop(1);
+        // SAFETY: `push_function` made the closure, which keeps the function.
+        Some(unsafe { &*(*bound).function })
+    }
+}

@@ -1,0 +1,47 @@
+//! callbridge for Lua: the module that `require "callbridge"` loads, and a library for Rust programs
+//! that embed Lua through [`mlua`].
+//!
+//! ```
+//! # fn main() -> mlua::Result<()> {
+//! let lua = mlua::Lua::new();
+//! // SAFETY: the script is trusted, and its declarations are true.
+//! unsafe { callbridge_lua::register(&lua)? };
+//! let script = r#"return require("callbridge").load():func("int abs(int)")(-7)"#;
+//! assert_eq!(lua.load(script).eval::<i32>()?, 7);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The module is no sandbox: a script that has it can do whatever the process can.
+
+#![deny(unsafe_code)]
+
+// Lua as the core's host.
+#[allow(unsafe_code)]
+mod class;
+#[allow(unsafe_code)]
+mod entry;
+#[allow(unsafe_code)]
+mod host;
+#[allow(unsafe_code)]
+mod stack;
+#[allow(unsafe_code)]
+mod state;
+#[allow(unsafe_code)]
+mod system;
+mod turns;
+
+// What scripts see.
+mod arguments;
+mod binary;
+mod ctype;
+mod data;
+#[allow(unsafe_code)]
+mod function;
+mod library;
+mod module;
+#[allow(unsafe_code)]
+mod open;
+
+pub use mlua;
+pub use open::{allow_callbacks, open, register};

@@ -1,0 +1,419 @@
+//! Lua's C API, the same in every version. A value is its index on the stack.
+//!
+//! Nothing here runs a metamethod, so only a lack of memory raises a Lua error. Every `unsafe` block
+//! has the same grounds: a [`Lua`] exists only while its thread has the state, indices come from the
+//! running function's frame, and [`Lua::top`] keeps [`HEADROOM`] slots free above the last value named.
+
+#![expect(clippy::undocumented_unsafe_blocks, reason = "they share the grounds given above")]
+
+use std::ffi::{c_int, c_void};
+use std::ptr::{self, NonNull};
+
+use mlua::ffi::{self, lua_CFunction, lua_State};
+
+use crate::state::State;
+
+/// Whether numbers have an integer subtype, as from Lua 5.3 on.
+pub const HAS_INTEGERS: bool = cfg!(any(feature = "lua53", feature = "lua54", feature = "lua55"));
+/// The value on top of the stack, until the next push.
+pub const TOP: Value = -1;
+/// The most values that are pushed without a call to [`Lua::top`].
+const HEADROOM: c_int = 8;
+
+/// An index on the stack.
+pub type Value = c_int;
+
+/// The running coroutine of a state that this thread may use.
+#[derive(Clone, Copy)]
+pub struct Lua {
+    pub raw: *mut lua_State,
+    pub state: &'static State,
+}
+
+/// What a value is to Lua.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Nil,
+    Boolean,
+    Pointer,
+    Number,
+    String,
+    Table,
+    Function,
+    Userdata,
+    Other,
+}
+
+/// What unwinds to the nearest entry point when the stack cannot grow.
+pub struct Overflow;
+
+impl Lua {
+    /// The number of values on the stack.
+    #[inline(always)]
+    pub fn height(self) -> c_int {
+        unsafe { ffi::lua_gettop(self.raw) }
+    }
+
+    /// Names the value that was pushed last, and makes room for more.
+    #[inline(always)]
+    pub fn top(self) -> Value {
+        let top = self.height();
+        if top > ffi::LUA_MINSTACK - HEADROOM {
+            self.reserve(0);
+        }
+        top
+    }
+
+    /// Makes room for `count` values.
+    pub fn reserve(self, count: usize) {
+        let count = c_int::try_from(count).unwrap_or(c_int::MAX).saturating_add(HEADROOM);
+        if unsafe { ffi::lua_checkstack(self.raw, count) } == 0 {
+            std::panic::resume_unwind(Box::new(Overflow));
+        }
+    }
+
+    /// Drops the values above `height`, or adds `nil`s up to it.
+    #[inline(always)]
+    pub fn set_height(self, height: c_int) {
+        unsafe { ffi::lua_settop(self.raw, height) }
+    }
+
+    #[inline(always)]
+    pub fn pop(self, count: c_int) {
+        self.set_height(-count - 1);
+    }
+
+    /// Pops a value into the place of another.
+    #[inline(always)]
+    pub fn replace(self, value: Value) {
+        unsafe { ffi::lua_replace(self.raw, value) }
+    }
+
+    #[inline(always)]
+    pub fn kind(self, value: Value) -> Kind {
+        match unsafe { ffi::lua_type(self.raw, value) } {
+            ffi::LUA_TNONE | ffi::LUA_TNIL => Kind::Nil,
+            ffi::LUA_TBOOLEAN => Kind::Boolean,
+            ffi::LUA_TLIGHTUSERDATA => Kind::Pointer,
+            ffi::LUA_TNUMBER => Kind::Number,
+            ffi::LUA_TSTRING => Kind::String,
+            ffi::LUA_TTABLE => Kind::Table,
+            ffi::LUA_TFUNCTION => Kind::Function,
+            ffi::LUA_TUSERDATA => Kind::Userdata,
+            _ => Kind::Other,
+        }
+    }
+
+    /// What `type` gives.
+    pub fn kind_name(self, value: Value) -> String {
+        unsafe { std::ffi::CStr::from_ptr(ffi::luaL_typename(self.raw, value)) }.to_string_lossy().into()
+    }
+
+    /// The value, unless it is `nil`.
+    #[inline(always)]
+    pub fn given(self, value: Value) -> Option<Value> {
+        (self.kind(value) != Kind::Nil).then_some(value)
+    }
+
+    pub fn is_true(self, value: Value) -> bool {
+        unsafe { ffi::lua_toboolean(self.raw, value) != 0 }
+    }
+
+    /// Whether a number is a float that Lua tells apart from the integer of the same value.
+    pub fn is_float(self, number: Value) -> bool {
+        match HAS_INTEGERS {
+            true => unsafe { ffi::lua_isinteger(self.raw, number) == 0 },
+            false => self.to_float(number).to_bits() == (-0_f64).to_bits(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn to_float(self, number: Value) -> f64 {
+        unsafe { ffi::lua_tonumber(self.raw, number) }
+    }
+
+    /// A number's integer value, if it has one.
+    #[inline(always)]
+    pub fn to_int(self, number: Value) -> Option<i64> {
+        if HAS_INTEGERS {
+            let mut is_whole = 0;
+            let int = unsafe { ffi::lua_tointegerx(self.raw, number, &mut is_whole) };
+            (is_whole != 0).then_some(int as _)
+        } else {
+            let float = self.to_float(number);
+            Some(float as i64).filter(|&int| int as f64 == float && int != i64::MAX)
+        }
+    }
+
+    /// A string's bytes, which last as long as it does. A number is turned into a string in its place.
+    #[inline(always)]
+    pub fn to_bytes<'a>(self, string: Value) -> &'a [u8] {
+        let mut length = 0;
+        match unsafe { ffi::lua_tolstring(self.raw, string, &mut length) } {
+            start if start.is_null() => &[],
+            start => unsafe { std::slice::from_raw_parts(start.cast(), length) },
+        }
+    }
+
+    /// The memory of a userdata, or the address in a light one. It is null for all else.
+    #[inline(always)]
+    pub fn to_userdata(self, value: Value) -> *mut c_void {
+        unsafe { ffi::lua_touserdata(self.raw, value) }
+    }
+
+    /// What tells one table from another.
+    #[inline(always)]
+    pub fn identity(self, table: Value) -> *const c_void {
+        unsafe { ffi::lua_topointer(self.raw, table) }
+    }
+
+    pub fn to_c_function(self, value: Value) -> Option<lua_CFunction> {
+        unsafe { ffi::lua_tocfunction(self.raw, value) }
+    }
+
+    /// A table's border.
+    pub fn length(self, table: Value) -> usize {
+        unsafe { ffi::lua_rawlen(self.raw, table) as _ }
+    }
+
+    pub fn is_same(self, a: Value, b: Value) -> bool {
+        unsafe { ffi::lua_rawequal(self.raw, a, b) != 0 }
+    }
+
+    #[inline(always)]
+    pub fn push(self, value: Value) {
+        unsafe { ffi::lua_pushvalue(self.raw, value) }
+    }
+
+    #[inline(always)]
+    pub fn push_nil(self) {
+        unsafe { ffi::lua_pushnil(self.raw) }
+    }
+
+    #[inline(always)]
+    pub fn push_bool(self, value: bool) {
+        unsafe { ffi::lua_pushboolean(self.raw, value.into()) }
+    }
+
+    #[inline(always)]
+    pub fn push_int(self, value: i64) {
+        if HAS_INTEGERS {
+            unsafe { ffi::lua_pushinteger(self.raw, value as _) }
+        } else {
+            self.push_float(value as f64)
+        }
+    }
+
+    #[inline(always)]
+    pub fn push_float(self, value: f64) {
+        unsafe { ffi::lua_pushnumber(self.raw, value) }
+    }
+
+    #[inline]
+    pub fn push_bytes(self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
+        unsafe { ffi::lua_pushlstring(self.raw, bytes.as_ptr().cast(), bytes.len()) };
+    }
+
+    pub fn push_pointer<T>(self, pointer: *const T) {
+        unsafe { ffi::lua_pushlightuserdata(self.raw, pointer.cast_mut().cast()) }
+    }
+
+    /// Pushes a closure over the top `upvalues` values, which it pops.
+    pub fn push_c_function(self, function: lua_CFunction, upvalues: c_int) {
+        unsafe { ffi::lua_pushcclosure(self.raw, function, upvalues) }
+    }
+
+    /// Pushes the first upvalue of a closure that has one.
+    pub fn push_first_upvalue(self, closure: Value) {
+        unsafe { ffi::lua_getupvalue(self.raw, closure, 1) };
+    }
+
+    /// Pushes a userdata of `size` bytes. Only one that `has_user_value` can be given one.
+    #[inline(always)]
+    pub fn push_userdata(self, size: usize, has_user_value: bool) -> NonNull<u8> {
+        let memory = cfg_select! {
+            any(feature = "lua54", feature = "lua55") => {
+                unsafe { ffi::lua_newuserdatauv(self.raw, size, has_user_value.into()) }
+            }
+            _ => unsafe { (ffi::lua_newuserdata(self.raw, size), has_user_value).0 },
+        };
+        unsafe { NonNull::new_unchecked(memory.cast()) }
+    }
+
+    /// Pushes a userdata that holds `contents`, with no metatable.
+    pub fn push_boxed<T: Copy>(self, contents: T) {
+        unsafe { self.push_userdata(size_of::<T>(), false).cast().write(contents) }
+    }
+
+    /// Pushes the user value, or in Lua 5.1 the environment.
+    #[inline(always)]
+    pub fn push_user_value(self, userdata: Value) {
+        unsafe { ffi::lua_getuservalue(self.raw, userdata) };
+    }
+
+    /// Pops a table into the user value.
+    #[inline(always)]
+    pub fn set_user_value(self, userdata: Value) {
+        unsafe { ffi::lua_setuservalue(self.raw, userdata) };
+    }
+
+    /// Pushes the metatable, if there is one.
+    #[inline(always)]
+    pub fn push_metatable(self, value: Value) -> bool {
+        unsafe { ffi::lua_getmetatable(self.raw, value) != 0 }
+    }
+
+    /// Pops a table into the metatable.
+    #[inline(always)]
+    pub fn set_metatable(self, value: Value) {
+        unsafe { ffi::lua_setmetatable(self.raw, value) };
+    }
+
+    pub fn new_table(self) -> Value {
+        unsafe { ffi::lua_newtable(self.raw) };
+        self.top()
+    }
+
+    /// Replaces the key on top with its value in `table`.
+    #[inline(always)]
+    pub fn get(self, table: Value) {
+        unsafe { ffi::lua_rawget(self.raw, table) };
+    }
+
+    /// Pushes `table[index]`.
+    #[inline(always)]
+    pub fn get_item(self, table: Value, index: c_int) {
+        unsafe { ffi::lua_rawgeti(self.raw, table, index.into()) };
+    }
+
+    /// `table[name]`, unless it is `nil`.
+    pub fn get_field(self, table: Value, name: &str) -> Option<Value> {
+        self.push_bytes(name);
+        self.get(table);
+        self.given(self.top())
+    }
+
+    /// `table[key]`, unless it is `nil`.
+    #[inline]
+    pub fn get_entry(self, table: Value, key: Value) -> Option<Value> {
+        self.push(key);
+        self.get(table);
+        self.given(self.top())
+    }
+
+    /// Pops a key and, above it, a value into `table`.
+    #[inline(always)]
+    pub fn set(self, table: Value) {
+        unsafe { ffi::lua_rawset(self.raw, table) }
+    }
+
+    /// Pops a value into `table[index]`.
+    pub fn set_item(self, table: Value, index: c_int) {
+        unsafe { ffi::lua_rawseti(self.raw, table, index.into()) }
+    }
+
+    /// Pops a value into `table[name]`.
+    pub fn set_field(self, table: Value, name: &str) {
+        self.push_bytes(name);
+        self.push(-2);
+        self.set(table);
+        self.pop(1);
+    }
+
+    /// Sets `table[key]`, or with no value removes it.
+    pub fn set_entry(self, table: Value, key: Value, value: Option<Value>) {
+        self.push(key);
+        value.map_or_else(|| self.push_nil(), |value| self.push(value));
+        self.set(table);
+    }
+
+    /// Replaces the key on top with the next key and its value, or at the end pops it.
+    #[inline(always)]
+    pub fn next(self, table: Value) -> bool {
+        unsafe { ffi::lua_next(self.raw, table) != 0 }
+    }
+
+    /// Visits each key and value, until `visit` fails. What it pushes is dropped after each.
+    #[inline]
+    pub fn try_for_each<E>(
+        self,
+        table: Value,
+        mut visit: impl FnMut(Value, Value) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.push_nil();
+        while self.next(table) {
+            let value = self.top();
+            visit(value - 1, value)?;
+            self.set_height(value - 1);
+        }
+        Ok(())
+    }
+
+    /// Visits each key and value.
+    pub fn for_each(self, table: Value, mut visit: impl FnMut(Value, Value)) {
+        let Ok(()) = self.try_for_each::<std::convert::Infallible>(table, |key, value| {
+            visit(key, value);
+            Ok(())
+        });
+    }
+
+    /// Pops a value into the registry, and gives its index there.
+    pub fn register(self) -> c_int {
+        unsafe { ffi::luaL_ref(self.raw, ffi::LUA_REGISTRYINDEX) }
+    }
+
+    pub fn unregister(self, index: c_int) {
+        unsafe { ffi::luaL_unref(self.raw, ffi::LUA_REGISTRYINDEX, index) }
+    }
+
+    /// Calls the function below the top `arguments` values. If it fails, its error is left instead.
+    #[inline(always)]
+    pub fn protected_call(self, arguments: c_int, results: c_int) -> bool {
+        unsafe { ffi::lua_pcall(self.raw, arguments, results, 0) == ffi::LUA_OK }
+    }
+
+    /// Pushes a string so long that Lua may lack the memory for it, and says whether it could.
+    pub fn try_push_bytes(self, bytes: &[u8]) -> bool {
+        unsafe extern "C-unwind" fn copy(raw: *mut lua_State) -> c_int {
+            let bytes = unsafe { *ffi::lua_touserdata(raw, 1).cast::<&[u8]>() };
+            unsafe { ffi::lua_pushlstring(raw, bytes.as_ptr().cast(), bytes.len()) };
+            1
+        }
+        self.push_c_function(copy, 0);
+        self.push_pointer(ptr::from_ref(&bytes));
+        self.protected_call(1, 1)
+    }
+
+    /// The `FILE *` of one of Lua's own files, unless that is closed.
+    pub fn to_file(self, userdata: Value) -> Option<usize> {
+        let height = self.height();
+        let is_file = self.push_metatable(userdata)
+            && self
+                .get_field(ffi::LUA_REGISTRYINDEX, "FILE*")
+                .is_some_and(|file| self.is_same(file, height + 1));
+        self.set_height(height);
+        // A closed file has no stream up to Lua 5.1, and after that no function to close it with.
+        let words = if cfg!(any(feature = "lua51", feature = "luajit")) { 1 } else { 2 };
+        let words = is_file
+            .then(|| unsafe { std::slice::from_raw_parts(self.to_userdata(userdata).cast(), words) })?;
+        (!words.contains(&0)).then_some(words[0])
+    }
+
+    /// The size of Lua's heap, or `None` if its collector cannot run now.
+    pub fn heap_size(self) -> Option<usize> {
+        const IS_RUNNING: c_int = cfg_select! { feature = "luajit" => 9, feature = "lua51" => ffi::LUA_GCCOUNT, _ => ffi::LUA_GCISRUNNING };
+        let ask = |what| unsafe { ffi::lua_gc(self.raw, what, 0) };
+        (ask(IS_RUNNING) > 0).then(|| ask(ffi::LUA_GCCOUNT) as usize * 1024)
+    }
+
+    /// Runs a whole cycle of the collector. If a finalizer fails, that error is left on the stack.
+    pub fn collect(self) -> bool {
+        unsafe extern "C-unwind" fn collect(raw: *mut lua_State) -> c_int {
+            unsafe { ffi::lua_gc(raw, ffi::LUA_GCCOLLECT, 0) };
+            0
+        }
+        self.push_c_function(collect, 0);
+        self.protected_call(0, 0)
+    }
+}

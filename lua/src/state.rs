@@ -1,0 +1,302 @@
+//! What the binding keeps for one Lua state, and when it lets go.
+//!
+//! A `__gc` is no proof of death: another finalizer may run later and still use the object. So what
+//! Rust holds for a Lua value is dropped only when the value has left a table with weak keys, and C
+//! memory is released a cycle after its owner was finalized.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use callbridge_core::callback::{self, Deferred};
+use callbridge_core::host::Host;
+use callbridge_core::memory::Data;
+use callbridge_core::shape::{Namespace, Rules};
+use callbridge_core::{Error, Result};
+use mlua::ffi::{self, LUA_REGISTRYINDEX, lua_CFunction, lua_State};
+
+use crate::class::Recent;
+use crate::entry::finalizer;
+use crate::stack::{Kind, Lua, TOP, Value};
+use crate::turns::Turns;
+
+/// The least memory outside Lua's heap that is worth a collection.
+const LEAST_DEBT: usize = 32 << 20;
+
+/// The tables that the binding keeps in the registry.
+#[derive(Clone, Copy)]
+pub enum Table {
+    /// From a Lua value to the serial number of what Rust holds for it.
+    Keepers,
+    /// From a function that C can call to its serial number.
+    Serials,
+    /// The reverse of `Serials`.
+    Functions,
+    /// From a function to the callbacks that stand for it.
+    Companions,
+    /// The links that no object holds.
+    Links,
+    /// Finalized owners, by address, until they are released.
+    Dying,
+    /// The metatables of each namespace.
+    Metatables,
+    /// What those metatables are copies of.
+    Templates,
+    /// The metatable of the userdata that releases a finalized owner.
+    Reaper,
+}
+
+const WEAKNESS: [&str; Table::Reaper as usize + 1] = ["k", "k", "v", "k", "", "", "v", "", ""];
+
+/// It lies in a userdata, so it can be read for as long as Lua code can run.
+#[derive(Default)]
+pub struct State {
+    /// `None` once the state is closed. Nothing else may be used then.
+    shared: Cell<Option<&'static Shared>>,
+    pub recent: Recent,
+    /// Where types that are given as text are read, apart from a library's.
+    namespace: Cell<Option<&'static Namespace>>,
+    this: Cell<c_int>,
+    tables: [Cell<c_int>; WEAKNESS.len()],
+    serial: Cell<i64>,
+    /// What Rust holds for Lua values, in order of serial number.
+    kept: RefCell<Vec<(i64, Box<dyn Any>)>>,
+    /// The registry indices of the error values that are on their way through C.
+    raised: RefCell<Vec<Arc<c_int>>>,
+    /// The bytes taken outside Lua's heap since we last ran the collector.
+    debt: Cell<usize>,
+    has_callbacks: Cell<bool>,
+}
+
+/// The part of a state that callbacks hold, on any thread and beyond its end.
+pub struct Shared {
+    pub turns: Turns,
+    state: AtomicPtr<State>,
+    /// The callbacks that wait for `poll`; `None` once the state is closed.
+    queue: Mutex<Option<VecDeque<Deferred<Lua>>>>,
+}
+
+impl Shared {
+    pub fn queue(&self) -> MutexGuard<'_, Option<VecDeque<Deferred<Lua>>>> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs a callback, if this thread can have the state.
+    #[inline(always)]
+    pub fn enter(&self, run: impl FnOnce(Lua)) -> bool {
+        // SAFETY: a coroutine is parked only while its state is open, and the turn is ours.
+        self.turns.take(|raw| run(Lua { raw, state: unsafe { &*self.state.load(Relaxed) } }))
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.shared.get().is_some()
+    }
+
+    #[inline(always)]
+    pub fn shared(&self) -> &Shared {
+        // SAFETY: every entry point checks that the state is open.
+        unsafe { self.shared.get().unwrap_unchecked() }
+    }
+
+    /// A reference for a new callback to hold.
+    pub fn share(&self) -> Arc<Shared> {
+        self.has_callbacks.set(true);
+        self.shared().turns.expect_visitors();
+        // SAFETY: `Lua::attach` put it in an `Arc`, which the state holds.
+        unsafe {
+            Arc::increment_strong_count(self.shared());
+            Arc::from_raw(self.shared())
+        }
+    }
+
+    /// A number that it has not given before.
+    pub fn next_serial(&self) -> i64 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+}
+
+impl Lua {
+    /// Finds the binding's state for `raw`, or makes it.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is running a C function on this thread.
+    pub unsafe fn attach(raw: *mut lua_State) -> Self {
+        static KEY: u8 = 0;
+        // SAFETY: the caller's promise; and only this function stores a userdata under the key.
+        unsafe {
+            ffi::lua_rawgetp(raw, LUA_REGISTRYINDEX, ptr::from_ref(&KEY).cast());
+            if let Some(state) = ffi::lua_touserdata(raw, TOP).cast::<State>().as_ref() {
+                return Self { raw, state };
+            }
+            let state = ffi::lua_newuserdata(raw, size_of::<State>()).cast::<State>();
+            state.write(State::default());
+            let lua = Self { raw, state: &*state };
+            lua.furnish();
+            ffi::lua_rawsetp(raw, LUA_REGISTRYINDEX, ptr::from_ref(&KEY).cast());
+            lua
+        }
+    }
+
+    /// Fills the new state on top of the stack.
+    fn furnish(self) {
+        let (state, this) = (self.state, self.top());
+        self.push(this);
+        state.this.set(self.register());
+        for (index, mode) in state.tables.iter().zip(WEAKNESS) {
+            let (table, metatable) = (self.new_table(), self.new_table());
+            self.push_bytes(mode);
+            self.set_field(metatable, "__mode");
+            self.set_metatable(table);
+            index.set(self.register());
+        }
+        state.recent.reserve(self);
+        let (pointer, queue) = (ptr::from_ref(state).cast_mut(), Mutex::new(Some(VecDeque::new())));
+        let shared = Arc::new(Shared { turns: Turns::default(), state: pointer.into(), queue });
+        state.shared.set(Some(self.keep(this, shared)));
+        state.namespace.set(Some(self.keep(self.table(Table::Links), Namespace::new(Rules::Native))));
+        self.set_finalizer(self.new_table(), finalizer!(close));
+        self.set_metatable(this);
+        self.set_finalizer(self.table(Table::Reaper), finalizer!(reap));
+        self.push_boxed(());
+        self.set_finalizer(self.new_table(), finalizer!(sweep));
+        self.set_metatable(-2);
+        self.set_height(this);
+    }
+
+    /// Gives a metatable its `__gc`.
+    fn set_finalizer(self, metatable: Value, finalizer: lua_CFunction) {
+        self.push_entry(finalizer, &[]);
+        self.set_field(metatable, "__gc");
+    }
+
+    /// The declarations that belong to no library.
+    pub fn namespace(self) -> &'static Namespace {
+        // SAFETY: every entry point checks that the state is open.
+        unsafe { self.state.namespace.get().unwrap_unchecked() }
+    }
+
+    /// Pushes the userdata that the state lies in.
+    pub fn push_state(self) {
+        self.get_item(LUA_REGISTRYINDEX, self.state.this.get());
+    }
+
+    /// Pushes one of the binding's tables.
+    #[inline(always)]
+    pub fn push_table(self, table: Table) {
+        self.get_item(LUA_REGISTRYINDEX, self.state.tables[table as usize].get());
+    }
+
+    #[inline(always)]
+    pub fn table(self, table: Table) -> Value {
+        self.push_table(table);
+        self.top()
+    }
+
+    /// Holds `contents` for as long as any Lua code can reach `keeper`, which holds nothing else.
+    pub fn keep<T: 'static>(self, keeper: Value, contents: Arc<T>) -> &'static T {
+        let (keepers, serial, pointer) =
+            (self.table(Table::Keepers), self.state.next_serial(), Arc::as_ptr(&contents));
+        self.push(keeper);
+        self.push_int(serial);
+        self.set(keepers);
+        self.pop(1);
+        self.state.kept.borrow_mut().push((serial, Box::new(contents)));
+        // SAFETY: the reference is stored only where `keeper` is needed to reach it.
+        unsafe { &*pointer }
+    }
+
+    /// Notes that a new Lua value holds `size` bytes that the collector cannot see.
+    pub fn add_debt(self, size: usize) -> Result<()> {
+        let debt = self.state.debt.get().saturating_add(size);
+        self.state.debt.set(debt);
+        if debt > LEAST_DEBT && self.heap_size().is_some_and(|heap| debt > heap) {
+            self.state.debt.set(0);
+            // The second cycle releases what the first one finalized.
+            if !(self.collect() && self.collect()) {
+                return Err(self.pop_error());
+            }
+        }
+        Ok(())
+    }
+
+    /// Has a finalized owner released once the finalizers of this cycle have all run.
+    pub fn release_later(self, owner: Value) {
+        let (dying, address) = (self.table(Table::Dying), self.to_userdata(owner));
+        self.push_pointer(address);
+        self.push(owner);
+        self.set(dying);
+        self.push_boxed(address);
+        self.push_table(Table::Reaper);
+        self.set_metatable(-2);
+    }
+
+    /// Pops a Lua error, as one that the core can carry and [`Lua::push_raised`] gives back.
+    #[cold]
+    pub fn pop_error(self) -> Error {
+        let message = match self.kind(TOP) {
+            Kind::String => String::from_utf8_lossy(self.to_bytes(TOP)).into(),
+            _ => format!("a {} was raised as an error", self.kind_name(TOP)),
+        };
+        let index = Arc::new(self.register());
+        self.state.raised.borrow_mut().push(Arc::clone(&index));
+        Error::script(message, index)
+    }
+
+    /// Pushes the Lua value behind `error`, if it came from this state.
+    pub fn push_raised(self, error: &Error) -> bool {
+        let is_ours =
+            |index: &&Arc<c_int>| self.state.raised.borrow().iter().rev().any(|own| Arc::ptr_eq(own, index));
+        error.payload().filter(is_ours).map(|index| self.get_item(LUA_REGISTRYINDEX, **index)).is_some()
+    }
+}
+
+/// Runs once in each cycle of the collector, and drops what was held for the dead.
+fn sweep(lua: Lua) {
+    let mut alive = Vec::new();
+    lua.for_each(lua.table(Table::Keepers), |_, serial| alive.extend(lua.to_int(serial)));
+    alive.sort_unstable();
+    lua.state.kept.borrow_mut().retain(|(serial, _)| alive.binary_search(serial).is_ok());
+    for index in lua.state.raised.borrow_mut().extract_if(.., |index| Arc::strong_count(index) == 1) {
+        lua.unregister(*index);
+    }
+    lua.push_boxed(());
+    lua.push_metatable(1);
+    lua.set_metatable(-2);
+}
+
+fn reap(lua: Lua) {
+    let dying = lua.table(Table::Dying);
+    // SAFETY: only `release_later` gives a userdata this finalizer.
+    lua.push_pointer(unsafe { *lua.to_userdata(1).cast::<*const u8>() });
+    let address = lua.top();
+    if let Some(owner) = lua.get_entry(dying, address) {
+        lua.set_entry(dying, address, None);
+        release(lua, owner);
+    }
+}
+
+fn release(lua: Lua, owner: Value) {
+    if let Some(object) = lua.object(owner) {
+        Data::new(lua, owner, object).release();
+    }
+}
+
+/// Runs in `lua_close`, after the finalizers of all that was made since the module was opened.
+fn close(lua: Lua) {
+    let state = lua.state;
+    if state.has_callbacks.get() {
+        callback::expect_late_calls();
+    }
+    let queue = state.shared().queue().take();
+    lua.for_each(lua.table(Table::Dying), |_, owner| release(lua, owner));
+    state.shared.set(None);
+    drop((queue, state.kept.take(), state.raised.take()));
+}
