@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use super::demangle::{self, Decorated};
 use super::diagnose::list_symbols;
 use super::file::File;
+use super::format::archive;
 use super::identity::Role;
 use super::search::{self, Found};
 use super::{Cause, Diagnosis, Import, Printable};
@@ -24,16 +25,21 @@ const FOLDER_PREFIX: &str = "callbridge-link-";
 /// How many lines of the linker's complaint an error repeats.
 const QUOTED_LINES: usize = 12;
 
-/// Code compiled for a program reaches these directly, as if they lay in its own file. The linker
-/// renames its uses of each, and a constructor fills a hidden copy under the new name.
-const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
-const STREAM_COPIES: &str = r#"
+/// Code compiled for a program reaches the C library's variables as if they lay in its own file. For
+/// those that a copy can stand in for, the linker redirects it to the hidden one in [`COPIES`].
+const COPIED: [&str; 4] = ["stdin", "stdout", "stderr", "__libc_single_threaded"];
+const COPIES: &str = r#"
+#define HIDDEN __attribute__((visibility("hidden")))
+HIDDEN char __wrap___libc_single_threaded = 0;
+HIDDEN void *__wrap_stdin, *__wrap_stdout, *__wrap_stderr;
 extern void *__real_stdin, *__real_stdout, *__real_stderr;
-__attribute__((visibility("hidden"))) void *__wrap_stdin, *__wrap_stdout, *__wrap_stderr;
 __attribute__((constructor(101))) static void copy_streams(void) {
     __wrap_stdin = __real_stdin, __wrap_stdout = __real_stdout, __wrap_stderr = __real_stderr;
 }
 "#;
+
+/// What the linker says of such code when it cannot be helped.
+const NOT_POSITION_INDEPENDENT: &str = "recompile with -fPIC";
 
 /// A linked library's private folder, which goes when this does, and what went into the library.
 pub struct Linked {
@@ -44,7 +50,7 @@ pub struct Linked {
 struct Input {
     path: PathBuf,
     is_shared: bool,
-    defined: Vec<String>,
+    symbols: archive::Symbols,
     needed: Vec<Import>,
 }
 
@@ -53,18 +59,17 @@ impl Input {
         search::check_name(name)?;
         let found = search::find(name, dirs).and_then(Found::into_file);
         let file = found.ok_or_else(|| error!(Load, "{}", search::not_found(name, dirs)))?;
-        let read = file.identity().and_then(|identity| {
+        let read = file.contents().and_then(|(data, identity)| {
             identity.check_native()?;
-            if matches!(identity.role, Role::Archive | Role::Object | Role::ImportLibrary) {
-                return Ok((file.exports()?, file.imports()?));
+            match identity.role {
+                Role::Archive | Role::Object => archive::symbols(data, &file.path).map(Some),
+                Role::ImportLibrary => Ok(None),
+                _ => identity.check_shared().and_then(|()| file.linkage()).map(|_| None),
             }
-            identity.check_shared()?;
-            file.linkage().map(|_| Default::default())
         });
-        let (defined, needed) = read.map_err(|flaw| file.error(&flaw))?;
-        let is_shared = matches!(file.role(), Some(Role::Library | Role::ImportLibrary));
-        let defined = defined.into_iter().filter(|_| !is_shared).filter_map(|export| export.name).collect();
-        Ok(Self { path: file.path, is_shared, defined, needed })
+        let symbols = read.map_err(|flaw| file.error(&flaw))?;
+        let (is_shared, symbols) = (symbols.is_none(), symbols.unwrap_or_default());
+        Ok(Self { path: file.path, is_shared, needed: symbols.unresolved(), symbols })
     }
 }
 
@@ -90,21 +95,25 @@ pub fn link(names: &[PathBuf], symbols: Option<&[String]>, dirs: &[PathBuf]) -> 
     let output =
         folder.join(folder.file_name().unwrap_or_default()).with_extension(std::env::consts::DLL_EXTENSION);
     let mut arguments = vec!["-shared".into(), "-o".into(), output.clone().into()];
-    if OS == Os::Linux && linked.needs(|name| STREAMS.contains(&name)) {
-        let source = folder.join("streams.c");
-        std::fs::write(&source, STREAM_COPIES).map_err(in_folder)?;
-        arguments.extend(["-fPIC".into(), source.into()]);
-        arguments.extend(STREAMS.map(|stream| format!("-Wl,--wrap={stream}").into()));
+    if OS == Os::Linux {
+        arguments.extend(linked.adaptations().map_err(in_folder)?);
     }
     arguments.extend(linked.arguments(roots));
-    let result = run_linker(&arguments, folder)?;
+    let mut result = run_linker(&arguments, folder)?;
+    if linked.is_cxx() && String::from_utf8_lossy(&result.stderr).contains(NOT_POSITION_INDEPENDENT) {
+        // It reaches the C++ library's variables directly too, such as std::cout, so that must come inside.
+        arguments.retain(|argument| argument != "-lstdc++");
+        arguments.extend(["-l:libstdc++.a", "-Wl,--exclude-libs=libstdc++.a", "-lm"].map(Into::into));
+        result =
+            Some(run_linker(&arguments, folder)?).filter(|second| second.status.success()).unwrap_or(result);
+    }
     let file = File::open(&output).filter(|_| result.status.success());
     Ok((linked, file.ok_or_else(|| error!(Load, "{}", complaint(&result)))?))
 }
 
 /// The symbols, as the objects spell them, that the names in `wanted` stand for.
 fn roots(wanted: &[String], inputs: &[Input]) -> Result<Vec<String>> {
-    let defined = || inputs.iter().flat_map(|input| &input.defined);
+    let defined = || inputs.iter().flat_map(|input| &input.symbols.defined).flat_map(|export| &export.name);
     let mut roots = Vec::new();
     for name in wanted {
         let is_it = |symbol: &&String| {
@@ -174,7 +183,7 @@ fn run_linker(arguments: &[OsString], folder: &Path) -> Result<Output> {
 
 fn complaint(result: &Output) -> String {
     let words = String::from_utf8_lossy(&result.stderr);
-    let advice = if words.contains("recompile with -fPIC") {
+    let advice = if words.contains(NOT_POSITION_INDEPENDENT) {
         ", as the code cannot lie in a shared library: compile it with -fPIC"
     } else if words.contains("multiple definition") || words.contains("duplicate symbol") {
         ", as two members define one name: choose what to link with symbols=[...]"
@@ -194,6 +203,32 @@ impl Linked {
             .any(test)
     }
 
+    fn is_cxx(&self) -> bool {
+        self.needs(|name| ["_Z", "__Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start)))
+    }
+
+    /// Writes the files that let code compiled for a Linux program lie in a library, and gives their arguments.
+    fn adaptations(&self) -> std::io::Result<Vec<OsString>> {
+        let write = |name: &str, text: &str| {
+            let path = self.folder.path().join(name);
+            std::fs::write(&path, text).map(|()| path.into_os_string())
+        };
+        let mut arguments = vec!["-Wl,-Bsymbolic".into()];
+        if self.needs(|name| COPIED.contains(&name)) {
+            arguments.extend(["-fPIC".into(), write("copies.c", COPIES)?]);
+            arguments.extend(COPIED.map(|name| format!("-Wl,--wrap={name}").into()));
+        }
+        // Unique symbols escape -Bsymbolic, and would also keep the library from ever unloading.
+        let unique =
+            self.inputs.iter().flat_map(|input| &input.symbols.unique).filter(|name| !name.contains('"'));
+        let unique: String = unique.map(|name| format!("\"{name}\";\n")).collect();
+        if !unique.is_empty() {
+            let script = write("local.map", &format!("{{ local:\n{unique}}};\n"))?;
+            arguments.extend(["-Xlinker".into(), "--version-script".into(), "-Xlinker".into(), script]);
+        }
+        Ok(arguments)
+    }
+
     /// The linker's arguments from the first input on.
     fn arguments(&self, roots: Option<Vec<String>>) -> Vec<OsString> {
         let (before, after): (&[&str], &[&str]) = match (OS, roots.is_some()) {
@@ -203,14 +238,11 @@ impl Linked {
             (_, true) => (&["-Wl,--start-group"], &["-Wl,--end-group"]),
         };
         let system: &[&str] = match OS {
-            // Binding names inside the library is what lets code that is not position-independent link.
-            Os::Linux => &["-Wl,-Bsymbolic", "-Wl,--as-needed", "-lm", "-ldl", "-pthread"],
+            Os::Linux => &["-Wl,--as-needed", "-lm", "-ldl", "-pthread"],
             Os::Windows => &["-Wl,--export-all-symbols", "-static-libgcc"],
             Os::MacOs => &[],
         };
-        let is_cxx =
-            self.needs(|name| ["_Z", "__Z", "__cxa_", "__gxx_"].iter().any(|start| name.starts_with(start)));
-        let cxx = is_cxx.then_some(if OS == Os::MacOs { "-lc++" } else { "-lstdc++" });
+        let cxx = self.is_cxx().then_some(if OS == Os::MacOs { "-lc++" } else { "-lstdc++" });
         let paths =
             |shared| self.inputs.iter().filter(move |i| i.is_shared == shared).map(|i| i.path.clone().into());
 

@@ -52,7 +52,7 @@ impl Handle {
 #[derive(Clone, Copy, Default)]
 pub struct Mode {
     /// Whether libraries loaded later may use its symbols. Windows has no such choice.
-    #[cfg_attr(windows, expect(dead_code))]
+    #[cfg_attr(windows, allow(dead_code))]
     pub global: bool,
     /// The system's own flags, in place of the defaults.
     pub flags: Option<i32>,

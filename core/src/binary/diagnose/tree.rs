@@ -61,6 +61,12 @@ pub struct Tree<'a> {
     cache: LazyCell<Cache>,
 }
 
+/// Where Windows refuses a DLL for a missing import, Wine loads it, and ends the process at the call.
+fn is_wine() -> bool {
+    cfg!(windows)
+        && dl::loaded("ntdll.dll".as_ref()).is_some_and(|ntdll| ntdll.symbol("wine_get_version").is_some())
+}
+
 impl<'a> Tree<'a> {
     /// Finds what `root` needs, as its own platform's loader would.
     pub fn grow(root: &File, search_dirs: &'a [PathBuf], depth: Depth) -> Self {
@@ -92,7 +98,7 @@ impl<'a> Tree<'a> {
                 needer += 1;
             }
         }
-        if depth == Depth::Everything {
+        if depth == Depth::Everything || tree.nodes.len() > 1 && is_wine() {
             tree.check_symbols();
         }
         tree

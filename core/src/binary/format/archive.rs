@@ -4,7 +4,7 @@ use std::path::Path;
 
 use object::read::archive::ArchiveFile;
 use object::read::coff::{ImportFile, ImportName, ImportType};
-use object::{BinaryFormat, FileKind, Object, ObjectSection, ObjectSymbol, SectionKind};
+use object::{BinaryFormat, FileKind, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, elf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{identify_code, macho, text, until_nul};
@@ -16,6 +16,8 @@ use crate::binary::{Cause, Export, ExportKind, Import};
 #[derive(Default)]
 pub struct Symbols {
     pub defined: Vec<Export>,
+    /// Those of them that GCC wants one copy of in a whole process, such as a template's static variables.
+    pub unique: Vec<String>,
     undefined: Vec<Import>,
     /// GNU import libraries name their DLL in a member of its own, which entries refer to by a tag.
     dll_of_tag: FxHashMap<String, String>,
@@ -87,10 +89,9 @@ pub fn symbols(data: &[u8], path: &Path) -> Parsed<Symbols> {
 
 impl Symbols {
     /// What some member needs and none defines.
-    pub fn unresolved(mut self) -> Vec<Import> {
+    pub fn unresolved(&self) -> Vec<Import> {
         let defined: FxHashSet<_> = self.defined.iter().map(|export| &export.name).collect();
-        self.undefined.retain(|import| !defined.contains(&import.name));
-        self.undefined
+        self.undefined.iter().filter(|import| !defined.contains(&import.name)).cloned().collect()
     }
 
     fn add(&mut self, member: Option<&str>, bytes: &[u8]) -> Parsed<()> {
@@ -108,6 +109,10 @@ impl Symbols {
             if symbol.is_undefined() {
                 self.undefined.push(Import { name, member, weak: symbol.is_weak(), ..Import::default() });
                 continue;
+            }
+            if matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_bind() == elf::STB_GNU_UNIQUE)
+            {
+                self.unique.extend(name.clone());
             }
             let section = symbol.section_index().map(|index| object.section_by_index(index)).transpose()?;
             let is_code = section.is_some_and(|section| section.kind() == SectionKind::Text);

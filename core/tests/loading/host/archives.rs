@@ -1,0 +1,137 @@
+//! Static archives and object files, linked and loaded.
+
+use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
+use std::path::{Path, PathBuf};
+
+use callbridge_core::Result;
+use callbridge_core::binary::{diagnose, exports, imports};
+use callbridge_core::loader::{Key, Module, OpenOptions, Origin};
+
+use super::Workshop;
+use crate::{assert_fails, assert_says, call, is_alone_in, open};
+
+fn link(files: &[PathBuf], symbols: Option<&[&str]>) -> Result<Module> {
+    let symbols = symbols.map(|symbols| symbols.iter().map(ToString::to_string).collect());
+    Module::open(&Origin::Many(files.into()), &OpenOptions { symbols, ..Default::default() })
+}
+
+fn plain_archive() -> Workshop {
+    let foo = "#include <stdio.h>\nint calls; int foo(void) { return fflush(stderr) + ++calls; }";
+    let bar = "#include <math.h>\ndouble x = 27; int bar(void) { return lround(cbrt(x)); }";
+    Workshop::new(
+        &[("foo.c", foo), ("bar.c", bar)],
+        "gcc -c foo.c bar.c; ar rcs liball.a foo.o bar.o; ar rcsT thin.a bar.o",
+    )
+}
+
+#[test]
+fn a_plain_archive_loads_whole_or_in_part() {
+    let workshop = plain_archive();
+    let all = open(workshop.file("liball.a")).unwrap();
+    assert_eq!((call(&all, "foo"), call(&all, "foo"), call(&all, "bar")), (1, 2, 3));
+    assert_eq!(
+        (all.name(), all.export_names()),
+        ("liball.a", ["bar", "calls", "foo", "x"].map(String::from).into())
+    );
+    assert!(all.close().unwrap());
+
+    let part = link(&[workshop.file("liball.a")], Some(&["foo"])).unwrap();
+    assert_eq!((call(&part, "foo"), part.symbol(Key::Name("bar"))), (1, None));
+    assert_fails(
+        link(&[workshop.file("liball.a")], Some(&["fooo"])),
+        &["no member defines 'fooo'; did you mean 'foo'?"],
+    );
+    assert_fails(link(&["z".into()], Some(&["crc32"])), &["static archives"]);
+    assert_eq!(call(&open(workshop.file("thin.a")).unwrap(), "bar"), 3);
+    assert_eq!(call(&open(workshop.file("bar.o")).unwrap(), "bar"), 3);
+}
+
+#[test]
+fn an_archive_lists_its_members() {
+    let archive = plain_archive();
+    let listed = exports(archive.file("liball.a")).unwrap().to_json();
+    let foo = listed.as_array().unwrap().iter().find(|export| export["name"] == "foo").unwrap();
+    assert_eq!((&foo["member"], &foo["kind"]), (&"foo.o".into(), &"function".into()));
+    assert_says(imports(archive.file("liball.a")).unwrap(), &["bar.o   cbrt", "foo.o   stderr"]);
+    assert!(diagnose(archive.file("liball.a"), &[]).unwrap().would_load);
+}
+
+#[test]
+fn files_link_in_any_order_and_a_gap_is_named_with_its_member() {
+    let sources = [
+        ("a.c", "int b(void); int a(void) { return b() + 1; }"),
+        ("b.c", "int c(void); int b(void) { return c() + 1; }"),
+        ("c.cpp", "#include <string>\nextern \"C\" int c() { return std::to_string(12345).size(); }"),
+        ("twin.c", "int a(void) { return 0; }"),
+    ];
+    let script = "gcc -c *.c c.cpp; ar rcs a.a a.o; ar rcs b.a b.o; ar rcs twins.a a.o twin.o; \
+                  g++ -shared -fPIC -Wl,-soname,libcee.so -o libcee.so c.cpp";
+    let workshop = Workshop::new(&sources, script);
+    let files = |names: &[&str]| names.iter().map(|name| workshop.file(name)).collect::<Vec<_>>();
+    assert_eq!(call(&link(&files(&["c.o", "b.a", "a.a", "b.a"]), None).unwrap(), "a"), 7);
+    assert_eq!(call(&link(&files(&["libcee.so", "b.a", "a.a"]), Some(&["a"])).unwrap(), "a"), 7);
+    assert_fails(link(&files(&["a.a", "b.a"]), None), &["b.a(b.o) needs 'c'"]);
+    assert_says(diagnose(workshop.file("a.a"), &[]).unwrap(), &["would not load", "a.a(a.o) needs 'b'"]);
+    assert_fails(open(workshop.file("twins.a")), &["two members define one name", "twin.o"]);
+}
+
+#[test]
+fn cxx_that_was_compiled_for_a_program_links() {
+    let source = r#"
+        #include <iostream>
+        #include <memory>
+        #include <stdexcept>
+        namespace app {
+            int run() {
+                auto text = std::make_shared<std::string>(std::to_string(123));
+                try { throw std::runtime_error(*text); }
+                catch (const std::exception &error) { std::cout.flush(); return std::stoi(error.what()); }
+            }
+        }"#;
+    let workshop = Workshop::new(&[("app.cpp", source)], "g++ -c app.cpp; ar rcs app.a app.o");
+    let app = link(&[workshop.file("app.a")], Some(&["app::run"])).unwrap();
+    assert_eq!(call(&app, "app::run"), 123);
+    assert!(app.close().unwrap());
+}
+
+#[test]
+fn nothing_is_left_behind_and_a_missing_linker_is_said() {
+    let scratch = crate::folder_with(&[]);
+    if is_alone_in(
+        scratch.path(),
+        &[("PATH", scratch.path()), ("CC", Path::new("")), ("TMPDIR", scratch.path())],
+    ) {
+        assert_fails(open("libz.a"), &["needs a linker", "install a C compiler"]);
+    }
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn debians_zlib_and_sqlite_archives_work() {
+    type Crc32 = extern "C" fn(c_ulong, *const u8, u32) -> c_ulong;
+    type Open = extern "C" fn(*const c_char, &mut *mut c_void) -> c_int;
+    type Row = extern "C" fn(&mut String, c_int, &*const c_char) -> c_int;
+    type Exec = extern "C" fn(*mut c_void, *const c_char, Row, *mut String, usize) -> c_int;
+    extern "C" fn keep(answer: &mut String, _: c_int, first: &*const c_char) -> c_int {
+        // SAFETY: SQLite passes the column as a C string.
+        *answer = unsafe { CStr::from_ptr(*first) }.to_string_lossy().into();
+        0
+    }
+    let both = link(&["libz.a".into(), "libsqlite3.a".into()], None).unwrap();
+    let addresses =
+        ["crc32", "sqlite3_open", "sqlite3_exec"].map(|name| both.symbol(Key::Name(name)).unwrap());
+    // SAFETY: these are their types.
+    let (crc32, open, exec) = unsafe {
+        use std::mem::transmute;
+        (
+            transmute::<usize, Crc32>(addresses[0]),
+            transmute::<usize, Open>(addresses[1]),
+            transmute::<usize, Exec>(addresses[2]),
+        )
+    };
+    assert_eq!(crc32(0, b"hello".as_ptr(), 5), 907_060_870);
+    let (mut database, mut answer) = (std::ptr::null_mut(), String::new());
+    assert_eq!(open(c":memory:".as_ptr(), &mut database), 0);
+    assert_eq!(exec(database, c"select 6 * 7".as_ptr(), keep, &raw mut answer, 0), 0);
+    assert_eq!(answer, "42");
+}

@@ -1,0 +1,23 @@
+"""A DLL built by Free Pascal, as Delphi's are."""
+
+from support import WINDOWS, fixture, only_if
+
+import callbridge as cb
+
+
+@only_if(WINDOWS)
+def test_each_convention():
+    dll = cb.load(fixture("pascal"))
+    assert dll.func("ByStdcall", "int stdcall(int, int, int, int, int)")(1, 2, 3, 4, 5) == 12345
+    assert dll.func("ByPascal", "int pascal(int, int, int, int, int)")(1, 2, 3, 4, 5) == 12345
+    assert dll.func("ByRegister", "int register(int, int, int, int, int)")(1, 2, 3, 4, 5) == 12345
+
+
+@only_if(WINDOWS)
+def test_initialization_and_finalization_run():
+    dll = cb.load(fixture("pascal"))
+    stage = cb.new("int")
+    dll.func("void stdcall Watch(int *)")(stage)
+    assert stage.value == 1
+    dll.unload()
+    assert stage.value == 2
