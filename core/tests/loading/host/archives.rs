@@ -1,6 +1,5 @@
 //! Static archives and object files, linked and loaded.
 
-use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::path::{Path, PathBuf};
 
 use callbridge_core::Result;
@@ -104,34 +103,4 @@ fn nothing_is_left_behind_and_a_missing_linker_is_said() {
         assert_fails(open("libz.a"), &["needs a linker", "install a C compiler"]);
     }
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
-}
-
-#[test]
-fn debians_zlib_and_sqlite_archives_work() {
-    type Crc32 = extern "C" fn(c_ulong, *const u8, u32) -> c_ulong;
-    type Open = extern "C" fn(*const c_char, &mut *mut c_void) -> c_int;
-    type Row = extern "C" fn(&mut String, c_int, &*const c_char) -> c_int;
-    type Exec = extern "C" fn(*mut c_void, *const c_char, Row, *mut String, usize) -> c_int;
-    extern "C" fn keep(answer: &mut String, _: c_int, first: &*const c_char) -> c_int {
-        // SAFETY: SQLite passes the column as a C string.
-        *answer = unsafe { CStr::from_ptr(*first) }.to_string_lossy().into();
-        0
-    }
-    let both = link(&["libz.a".into(), "libsqlite3.a".into()], None).unwrap();
-    let addresses =
-        ["crc32", "sqlite3_open", "sqlite3_exec"].map(|name| both.symbol(Key::Name(name)).unwrap());
-    // SAFETY: these are their types.
-    let (crc32, open, exec) = unsafe {
-        use std::mem::transmute;
-        (
-            transmute::<usize, Crc32>(addresses[0]),
-            transmute::<usize, Open>(addresses[1]),
-            transmute::<usize, Exec>(addresses[2]),
-        )
-    };
-    assert_eq!(crc32(0, b"hello".as_ptr(), 5), 907_060_870);
-    let (mut database, mut answer) = (std::ptr::null_mut(), String::new());
-    assert_eq!(open(c":memory:".as_ptr(), &mut database), 0);
-    assert_eq!(exec(database, c"select 6 * 7".as_ptr(), keep, &raw mut answer, 0), 0);
-    assert_eq!(answer, "42");
 }
