@@ -2,7 +2,7 @@
 //!
 //! `tests/oracle/generate.py` writes the cases and says what the library exports.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use callbridge_core::library::Options;
@@ -40,6 +40,46 @@ fn libffi_agrees_wherever_it_accepts_the_signature() {
     assert!(refused.len() < count * 19 / 20, "libffi refuses nearly all, such as {}", refused[0]);
 }
 
+/// With no declarations. Every case must agree unless it has what DWARF omits, and of those nearly all.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn debug_info_alone_agrees() {
+    let generator = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/oracle/generate.py");
+    let count = std::env::var("ORACLE_CASES").unwrap_or_else(|_| "100".into());
+    let folder = tempfile::tempdir().unwrap();
+    for (seed, build) in ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"].into_iter().enumerate() {
+        let stem = folder.path().join(seed.to_string());
+        let mut command = std::process::Command::new("python3");
+        command.args(["-B", generator, "--cases", &count, "--seed", &seed.to_string()]).arg(&stem);
+        command.args(build.split(' ')).args(["-fPIC", "-g", "-fno-eliminate-unused-debug-types"]);
+        assert!(command.status().unwrap().success());
+        let (library, cases) = open(&stem, Backend::Direct);
+        let (mut agreed, mut omitted) = (0, 0);
+        // GCC's debug info has no conventions, and a callback of the wrong one would crash the test.
+        for case in cases.iter().filter(|case| !text(&case["declarations"]).contains("ms_abi")) {
+            let declarations = text(&case["declarations"]);
+            let is_whole = !has_what_dwarf_omits(declarations);
+            let outcome = (check_call(&library, case).and_then(|()| check_callback(&library, case)))
+                .and_then(|()| if is_whole { check_layouts(&library, case) } else { Ok(()) });
+            match outcome {
+                Ok(()) => agreed += 1,
+                Err(error) if is_whole => panic!("{build}: {error}\n{declarations}"),
+                Err(_) => omitted += 1,
+            }
+        }
+        println!("{build}: {agreed} cases agree, and {omitted} are refused or wrong");
+        assert!(omitted * 10 < agreed);
+    }
+}
+
+/// Packing, unnamed bit-fields, and for clang some alignments.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn has_what_dwarf_omits(declarations: &str) -> bool {
+    let words: Vec<&str> = declarations.split(' ').collect();
+    let is_unnamed = |words: &[&str]| words[1] == ":" && !words[0].ends_with(|c: char| c.is_ascii_digit());
+    ["pack", "aligned"].iter().any(|it| declarations.contains(it)) || words.windows(2).any(is_unnamed)
+}
+
 fn assert_all_agree(listing: &str) {
     let (count, failures) = run(listing, Backend::Direct);
     failures.iter().for_each(|failure| println!("{failure}\n"));
@@ -71,13 +111,8 @@ fn run(listing: &str, backend: Backend) -> (usize, Vec<Failure>) {
     let _turn = ONE_AT_A_TIME.lock();
     let folder =
         PathBuf::from(std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES"));
-    let listing = std::fs::read(folder.join(listing).with_extension("json")).unwrap();
-    let listing: Json = serde_json::from_slice(&listing).unwrap();
-    let origin = Origin::One(folder.join(text(&listing["library"])).into());
-    // SAFETY: the library and its declarations come from the same generator.
-    let library = unsafe { Library::open(&origin, &Options { backend, ..Options::default() }) }.unwrap();
+    let (library, cases) = open(&folder.join(listing), backend);
     library.declare("unsigned wrong_arguments(void);").unwrap();
-    let cases = items(&listing["cases"]);
     let failures = cases.iter().filter_map(|case| {
         let declarations = text(&case["declarations"]);
         let checks = [check_layouts, check_call, check_callback];
@@ -87,6 +122,15 @@ fn run(listing: &str, backend: Backend) -> (usize, Vec<Failure>) {
         Some(Failure { error: outcome.err()?, declarations: declarations.into() })
     });
     (cases.len(), failures.collect())
+}
+
+/// The library and the cases that the generator wrote for `stem`.
+fn open(stem: &Path, backend: Backend) -> (Library, Vec<Json>) {
+    let listing: Json = serde_json::from_slice(&std::fs::read(stem.with_extension("json")).unwrap()).unwrap();
+    let origin = Origin::One(stem.with_file_name(text(&listing["library"])).into());
+    // SAFETY: the library and its declarations come from the same generator.
+    let library = unsafe { Library::open(&origin, &Options { backend, ..Options::default() }) }.unwrap();
+    (library, items(&listing["cases"]).to_vec())
 }
 
 /// One of the case's functions.

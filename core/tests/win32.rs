@@ -59,7 +59,7 @@ const EXPLAINED: &[(&str, &str)] = &[
     ("IPV6_ADDRESS_EX", "Microsoft packs it"),
     ("POWER_SESSION_RIT_STATE", "Microsoft has widened LastInputTime"),
     ("STORAGE_DEPENDENCY_INFO", "its open arrays have one element in mingw"),
-    ("TOKEN_AUDIT_POLICY", "Microsoft has added audit subcategories"),
+    ("TOKEN_AUDIT_POLICY", "Microsoft's array is longer"),
 ];
 
 /// Where a record has other members in mingw, its headers follow an older SDK. Those must be few.

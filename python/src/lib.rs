@@ -13,6 +13,7 @@ mod library;
 mod operations;
 mod pickling;
 mod probes;
+mod tools;
 mod types;
 
 use pyo3::prelude::*;
@@ -25,6 +26,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     library::register(module)?;
     operations::register(module)?;
     inspection::register(module)?;
+    tools::register(module)?;
     module.add_class::<function::Function>()?;
     module.add_class::<types::Type>()
 }

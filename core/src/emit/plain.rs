@@ -59,9 +59,9 @@ struct Writer<'a> {
     inexact: FxHashSet<Arc<Record>>,
     bodies: Vec<Arc<Body>>,
     enums: FxHashMap<*const Enum, Type>,
-    /// The identifiers and the invented tags that have been written.
+    /// The identifiers and the tags that have been written.
     written: FxHashSet<Name>,
-    invented_tags: FxHashSet<Name>,
+    tags: FxHashSet<Name>,
 }
 
 impl<'a> Writer<'a> {
@@ -77,7 +77,7 @@ impl<'a> Writer<'a> {
             bodies: Default::default(),
             enums: Default::default(),
             written: Default::default(),
-            invented_tags: Default::default(),
+            tags: Default::default(),
         }
     }
 
@@ -206,10 +206,14 @@ impl<'a> Writer<'a> {
         Some(Signature { result: self.lower(&signature.result)?, params, ..signature.clone() })
     }
 
-    fn invent_tag(&mut self, hint: Option<&Name>) -> Name {
-        let numbered = (self.invented_tags.len()..).map(|number| format!("anonymous_{number}").into());
+    /// A type's `own` tag, unless it has none or, as debug info allows, another type has taken it.
+    fn tag(&mut self, own: Option<&Name>, hint: Option<&Name>) -> Name {
+        if let Some(own) = own.filter(|&own| self.tags.insert(own.clone())) {
+            return own.clone();
+        }
+        let numbered = (self.tags.len()..).map(|number| format!("anonymous_{number}").into());
         let mut candidates = hint.cloned().into_iter().chain(numbered);
-        let is_free = |tag: &Name| self.scope.tagged(tag).is_none() && self.invented_tags.insert(tag.clone());
+        let is_free = |tag: &Name| self.scope.tagged(tag).is_none() && self.tags.insert(tag.clone());
         candidates.find(is_free).unwrap_or_default()
     }
 
@@ -227,7 +231,7 @@ impl<'a> Writer<'a> {
         {
             return Type::int(*underlying);
         }
-        let tag = tag.clone().unwrap_or_else(|| self.invent_tag(hint));
+        let tag = self.tag(tag.as_ref(), hint);
         let members: String = values.iter().map(|(name, value)| format!("    {name} = {value},\n")).collect();
         self.line(format_args!("enum {tag} {{\n{members}}};"));
         self.written.extend(values.iter().map(|(name, _)| name.clone()));
@@ -241,8 +245,7 @@ impl<'a> Writer<'a> {
         if let Some(twin) = self.records.get(record) {
             return twin.clone();
         }
-        let twin =
-            Record::new(record.kind, Some(record.tag.clone().unwrap_or_else(|| self.invent_tag(hint))));
+        let twin = Record::new(record.kind, Some(self.tag(record.tag.as_ref(), hint)));
         self.line(format_args!("{twin};"));
         self.records.insert(record.clone(), twin.clone());
         self.mentioned.push_back(record.clone());

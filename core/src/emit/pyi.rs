@@ -15,13 +15,18 @@ import typing
 import callbridge
 import typing_extensions
 
+_Record = typing.TypeVar("_Record")
+
+class RecordType(callbridge.Type, typing.Generic[_Record]):
+    def __call__(self, *items: typing.Any, **fields: typing.Any) -> _Record: ...
+
 class Undeclared: ...
 "#;
 
 /// Python's keywords, and the names that annotations use.
 const RESERVED: &str = "False None True and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with yield \
-    bool builtins callbridge float int self typing typing_extensions Undeclared";
+    bool builtins callbridge float int self typing typing_extensions RecordType Undeclared";
 
 /// A stub in which `Library` has the scope's functions, constants and types.
 pub fn pyi(scope: &mut Scope) -> String {
@@ -39,14 +44,14 @@ pub fn pyi(scope: &mut Scope) -> String {
         stubs.members.iter().filter(|(name, _)| is_usable(name)).map(|(name, member)| match member {
             Member::Function(function) => method(name, function),
             Member::Value(union) => format!("{name}: {}", annotation(union)),
-            Member::Constructor(index) => format!("{name}: callbridge.Type[{}]", stubs.classes[*index].name),
+            Member::Constructor(index) => format!("{name}: RecordType[{}]", stubs.classes[*index].name),
         });
     text + &definition("Library(callbridge.Library)", members.collect())
 }
 
 /// A class on which any other name is of no use, so that a misspelt one is noticed.
 fn definition(head: &str, mut members: Vec<String>) -> String {
-    members.push("def __getattr__(self, name: builtins.str, /) -> Undeclared: ...".to_owned());
+    members.push("def __getattribute__(self, name: builtins.str, /) -> Undeclared: ...".to_owned());
     format!("\nclass {head}:\n    {}\n", members.join("\n    "))
 }
 

@@ -64,6 +64,21 @@ pub(crate) fn anchored(path: PathBuf) -> PathBuf {
     std::path::absolute(&path).ok().filter(|absolute| absolute.exists()).unwrap_or(path)
 }
 
+impl Step {
+    /// Tells it to `scope`.
+    pub fn apply_to(&self, scope: &mut Scope) -> Result<()> {
+        match self {
+            Self::IncludeDir(folder) => {
+                scope.add_include_dirs(std::slice::from_ref(folder));
+                Ok(())
+            }
+            Self::Define(name, value) => scope.define(name, value),
+            Self::Include(header) => scope.include(header),
+            Self::Declare(text) => scope.declare(text),
+        }
+    }
+}
+
 /// Declarations, their shapes, and what calls through them have in common.
 pub struct Namespace {
     /// Closed when the library is unloaded.
@@ -190,15 +205,7 @@ impl Namespace {
 
     /// Adds to its declarations.
     pub fn apply(&self, step: Step) -> Result<()> {
-        self.with_scope(|scope| match &step {
-            Step::IncludeDir(folder) => {
-                scope.add_include_dirs(std::slice::from_ref(folder));
-                Ok(())
-            }
-            Step::Define(name, value) => scope.define(name, value),
-            Step::Include(header) => scope.include(header),
-            Step::Declare(text) => scope.declare(text),
-        })?;
+        self.with_scope(|scope| step.apply_to(scope))?;
         let mut tables = lock(&self.tables);
         tables.texts.clear();
         let position = tables.history.len();

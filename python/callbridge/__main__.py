@@ -1,0 +1,7 @@
+"""`python -m callbridge`."""
+
+import sys
+
+from callbridge.cli import main
+
+sys.exit(main())

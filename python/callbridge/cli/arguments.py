@@ -1,0 +1,77 @@
+"""Words from the shell as arguments of a C function. Each parameter's type says how to read its word."""
+
+import json
+import os
+import re
+from typing import Any
+
+import callbridge as cb
+from callbridge._native import anatomy, array_of, evaluate
+
+NON_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
+# One literal, or upper-case names joined by `|`. A date such as 2024-01-31 is no subtraction.
+LIKE_A_CONSTANT = re.compile(r"[-+]?\.?\d([\w.]|(?<=[eEpP])[-+])*|[A-Z][A-Z\d_]*( *\| *\w+)*")
+LIST_OF_BYTES = re.compile(r"\[[-\d,\s]+\]")
+
+
+def read(library: cb.Library, ty: cb.Type, word: str) -> Any:
+    """The value of `word` for a parameter of type `ty`."""
+    parts = anatomy(ty)
+    match parts.kind:
+        case "pointer" if parts.inner is not None:
+            return None if word == "NULL" else read_pointer(library, ty, parts.inner, word)
+        case "real" if NON_FINITE.fullmatch(word):
+            return float(word)
+        case "complex":
+            return complex(re.sub("i$", "j", word))
+        case "integer" | "char" | "byte" | "wide" | "real":
+            return evaluate(library, word)
+        case _:
+            return read_json(word)
+
+
+def read_untyped(library: cb.Library, word: str) -> Any:
+    """The value of `word` where no type is declared: a constant if it is one, and else text."""
+    if len(word) > 1 and word[0] == word[-1] == '"':
+        return word[1:-1]
+    if word == "NULL":
+        return None
+    try:
+        return evaluate(library, word) if LIKE_A_CONSTANT.fullmatch(word) else word
+    except cb.DeclarationError:
+        return word
+
+
+def read_pointer(library: cb.Library, ty: cb.Type, target: cb.Type, word: str) -> Any:
+    """An address, or new memory that holds what `word` says."""
+    parts = anatomy(target)
+    match parts.kind:
+        case "void" | "byte" if LIST_OF_BYTES.fullmatch(word):
+            return new_array(target, read_json(word))
+        case "void" if not parts.is_const and not isinstance(handle := read_untyped(library, word), str):
+            return cb.cast(ty, handle)
+        case "void" | "byte" | "char":
+            return new_array(target, os.fsencode(word) + b"\0")
+        case "wide":
+            return new_array(target, word)
+        case "opaque":
+            return cb.cast(ty, evaluate(library, word))
+        case "struct" | "union" if not re.match(r"\s*\[\s*[\[{]", word):
+            return cb.new(target, read_json(word))
+        case _ if word.lstrip().startswith("["):
+            return new_array(target, read_json(word))
+        case _:
+            return cb.new(target, read(library, target, word))
+
+
+def new_array(element: cb.Type, items: Any) -> cb.Data:
+    """An array of `element`, made from its items or its length. An array of void is one of bytes."""
+    return cb.new("unsigned char[]" if anatomy(element).kind == "void" else array_of(element), items)
+
+
+def read_json(word: str) -> Any:
+    try:
+        return json.loads(word)
+    except (json.JSONDecodeError, RecursionError) as error:
+        example = '{"x": 1} or [1, 2]'
+        raise ValueError(f"expected JSON such as {example}, got {word!r}: {error}") from None

@@ -1,0 +1,30 @@
+"""`callbridge decl`: declarations for other tools."""
+
+from callbridge._native import declarations
+from callbridge.cli.options import Parser, defines
+
+DESCRIPTION = """\
+Prints the declarations in headers, or in the debug info of a library.
+
+formats:
+  c      plain C that cffi and LuaJIT accept
+  json   every function, record, offset and constant
+  pyi    a stub for mypy and Python editors
+  luals  definitions for the Lua language server"""
+
+EXAMPLES = """\
+  callbridge decl zlib.h
+  callbridge decl vendor.h --format json --target i686-windows-msvc
+  callbridge decl ./libgame.so --format pyi > game.pyi"""
+
+
+def run(command: str, words: list[str]) -> int:
+    parser = Parser(command, DESCRIPTION, EXAMPLES)
+    parser.add_argument("files", metavar="FILE", nargs="+", help="a header, or a library built with -g")
+    parser.add_argument("--format", choices=["c", "json", "pyi", "luals"], default="c", help="default: c")
+    parser.add_argument("--target", metavar="TRIPLE", help="read headers for this platform")
+    parser.add_preprocessor()
+    options = parser.read(words)
+    text = declarations(options.files, options.format, options.target, options.include_dir, defines(options))
+    print(text, end="")
+    return 0

@@ -1,0 +1,66 @@
+"""The options that several commands share, and a parser for which `-1` is no option."""
+
+import argparse
+import re
+
+import callbridge as cb
+
+NEGATIVE_NUMBER = re.compile(r"-([\d.]|(?i:inf|infinity|nan)$)")
+# No argument of a process can hold a NUL, so one in front safely marks a word as no option.
+MARK = "\0"
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes options anywhere among the arguments, up to a `--`."""
+
+    def __init__(self, command: str, description: str, examples: str) -> None:
+        super().__init__(
+            prog=f"callbridge {command}",
+            description=description,
+            epilog=f"examples:\n{examples}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        self.register("type", None, lambda word: word.removeprefix(MARK))
+
+    def read(self, words: list[str]) -> argparse.Namespace:
+        end = words.index("--") if "--" in words else len(words)
+        marked = [MARK + word if NEGATIVE_NUMBER.match(word) else word for word in words[:end]]
+        return self.parse_intermixed_args(marked + [MARK + word for word in words[end + 1 :]])
+
+    def add_list(self, *names: str, metavar: str, help: str) -> None:
+        """Adds an option that may be repeated."""
+        self.add_argument(*names, action="append", default=[], metavar=metavar, help=help)
+
+    def add_preprocessor(self) -> None:
+        self.add_list("-I", "--include-dir", metavar="DIR", help="search this folder for headers too")
+        self.add_list("-D", "--define", metavar="NAME[=VALUE]", help="define a macro")
+
+    def add_search_dirs(self) -> None:
+        self.add_list("-L", "--search-dir", metavar="DIR", help="search this folder for libraries first")
+
+    def add_library(self) -> None:
+        """Adds what `load` reads."""
+        self.add_argument("library", metavar="LIBRARY", help="a path, or a bare name such as m or kernel32")
+        self.add_list("--header", metavar="HEADER", help="read declarations from this header")
+        self.add_list("--declare", metavar="C", help="read these C declarations")
+        self.add_preprocessor()
+        self.add_search_dirs()
+
+
+def defines(options: argparse.Namespace) -> dict[str, str]:
+    parts = (definition.partition("=") for definition in options.define)
+    return {name: value if equals else "1" for name, equals, value in parts}
+
+
+def load(options: argparse.Namespace) -> cb.Library:
+    library = cb.load(
+        options.library,
+        header=options.header,
+        include_dirs=options.include_dir,
+        defines=defines(options),
+        search_dirs=options.search_dir,
+    )
+    for text in options.declare:
+        library.declare(text)
+    return library

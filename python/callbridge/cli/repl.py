@@ -1,0 +1,114 @@
+"""`callbridge repl`: Python's own console, with a library's names in scope."""
+
+import argparse
+import builtins
+import code
+import contextlib
+import rlcompleter
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import callbridge as cb
+from callbridge._native import source_descriptions
+from callbridge.cli.options import Parser, load
+
+DESCRIPTION = """\
+Opens a Python prompt at which the library's functions, types and constants are
+names. `lib` is the library and `cb` is callbridge. Python's built-in names come
+first, so C's abs is lib.abs."""
+
+EXAMPLES = """\
+  callbridge repl z --header zlib.h
+  callbridge repl ./libgame.so
+  callbridge repl user32"""
+
+HISTORY_LINES = 1000
+
+
+class Names(dict[str, Any]):
+    """The console's globals. A C name is bound when it is used, since a header has thousands."""
+
+    def __init__(self, library: cb.Library) -> None:
+        super().__init__(__name__="__main__", cb=cb, lib=library)
+        self.library = library
+
+    def __missing__(self, name: str) -> Any:
+        if hasattr(builtins, name) or name.endswith("__"):
+            raise KeyError(name)
+        try:
+            return self.library[name]
+        except cb.SymbolError as error:
+            raise NameError(error) from None
+
+
+class Completer(rlcompleter.Completer):
+    """Completes C names from their list, without binding each one."""
+
+    def __init__(self, names: Names) -> None:
+        super().__init__(names)
+        self.library = names.library
+
+    def global_matches(self, text: str) -> list[str]:
+        return super().global_matches(text) + [name for name in self.library if name.startswith(text)]
+
+    def attr_matches(self, text: str) -> list[str]:
+        if text.rpartition(".")[0] != "lib":
+            return super().attr_matches(text)
+        return [path for name in dir(self.library) if (path := f"lib.{name}").startswith(text)]
+
+
+class Console(code.InteractiveConsole):
+    def showtraceback(self) -> None:
+        """Leaves out the frames of a failed look-up, which are not the user's."""
+        if isinstance(error := sys.exception(), NameError | cb.DeclarationError):
+            self.write(f"{type(error).__name__}: {error}\n")
+        else:
+            super().showtraceback()
+
+
+def run(command: str, words: list[str]) -> int:
+    parser = Parser(command, DESCRIPTION, EXAMPLES)
+    parser.add_library()
+    options = parser.read(words)
+    names = Names(load(options))
+    with line_editing(names):
+        Console(names).interact(banner(names.library, options), exitmsg="")
+    return 0
+
+
+def banner(library: cb.Library, options: argparse.Namespace) -> str:
+    origins = [*options.header, *["--declare"] * bool(options.declare), *source_descriptions(library)]
+    if not origins:
+        return (
+            f"{options.library}: no declarations. Give a --header, or bind one of cb.exports(lib) with\n"
+            'lib.func("double cos(double)"). exit() leaves.'
+        )
+    return (
+        f"{options.library}: {len(list(library))} names from {', '.join(origins)}.\n"
+        "Tab completes a name, and help(name) shows its prototype. exit() leaves."
+    )
+
+
+@contextlib.contextmanager
+def line_editing(names: Names) -> Iterator[None]:
+    """Turns on completion and history, at a terminal and where Python has readline."""
+    readline: Any = sys.modules.get("readline")  # rlcompleter has imported it if it exists
+    if readline is None or not sys.stdin.isatty():
+        yield
+        return
+    readline.set_completer(Completer(names).complete)
+    readline.parse_and_bind(
+        "bind ^I rl_complete" if "libedit" in (readline.__doc__ or "") else "tab: complete"
+    )
+    readline.set_history_length(HISTORY_LINES)
+    history = Path.home() / ".callbridge_history"
+    with contextlib.suppress(OSError):
+        readline.read_history_file(history)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            history.touch(mode=0o600)
+            readline.write_history_file(history)
