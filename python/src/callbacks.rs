@@ -155,9 +155,9 @@ impl Parts {
     }
 
     fn can_be_weak(&self) -> bool {
+        // From Python 3.12 a class's offset is negative, which pyo3's `PyType_SUPPORTS_WEAKREFS` takes for none.
         // SAFETY: it only reads the type.
-        !self.is_built_in_method
-            && unsafe { ffi::PyType_SUPPORTS_WEAKREFS(self.subject.get_type().as_type_ptr()) } != 0
+        !self.is_built_in_method && unsafe { (*self.subject.get_type().as_type_ptr()).tp_weaklistoffset } != 0
     }
 }
 
