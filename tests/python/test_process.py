@@ -92,6 +92,8 @@ def test_memory_stays_flat(script, name):
         def resident_after(count):
             for i in range(count):
                 {body}
+                if i % 10_000 == 0:
+                    gc.collect()  # left to itself, a free-threaded Python lets garbage pile up
             gc.collect()
             with open("/proc/self/statm") as statm:
                 return int(statm.read().split()[1]) * mmap.PAGESIZE
