@@ -54,10 +54,11 @@ pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], rules: &Rul
     let mut depth = 1;
     for (index, member) in members.iter().enumerate() {
         let may_be_flexible = kind == RecordKind::Union || index + 1 == members.len();
-        let facts = Facts::of(target, member, may_be_flexible).map_err(|error| match &member.name {
-            Some(name) => crate::error!(Declaration, "member '{name}': {error}"),
-            None => crate::error!(Declaration, "member {}: {error}", index + 1),
-        })?;
+        let facts =
+            Facts::of(target, dialect, member, may_be_flexible).map_err(|error| match &member.name {
+                Some(name) => crate::error!(Declaration, "member '{name}': {error}"),
+                None => crate::error!(Declaration, "member {}: {error}", index + 1),
+            })?;
         depth = depth.max(facts.depth + 1);
         let bit = match dialect {
             Dialect::Gcc => cursor.place_like_gcc(member, &facts),
@@ -128,7 +129,7 @@ struct Facts {
 }
 
 impl Facts {
-    fn of(target: Target, member: &Member, may_be_flexible: bool) -> Result<Self> {
+    fn of(target: Target, dialect: Dialect, member: &Member, may_be_flexible: bool) -> Result<Self> {
         let ty = &member.ty;
         let extent = match ty.kind() {
             Kind::Array(element, None) if may_be_flexible => Extent { size: 0, ..element.extent(target)? },
@@ -166,6 +167,9 @@ impl Facts {
             let body = record.body()?;
             facts.required_align = facts.required_align.max(body.required_align);
             facts.depth += body.depth;
+        } else if dialect == Dialect::Mingw && target.arch == Arch::X86 && facts.required_align == 1 {
+            // Even on Linux, `ms_struct` aligns eight-byte scalars as Windows does.
+            facts.align = facts.align.max(inner.extent(Target { os: Os::Windows, ..target })?.align);
         }
         Ok(facts)
     }
@@ -353,6 +357,15 @@ mod tests {
             assert_eq!(body.extent.size, size, "{triple}");
             assert!(body.fields.iter().map(|field| field.offset).eq(offsets), "{triple}");
         }
+    }
+
+    #[test]
+    fn ms_struct_aligns_doubles_on_32_bit_linux() {
+        let double = Type::new(Kind::Float(Float::Double));
+        let members = [member("a", Type::int(Int::Char), None), member("b", double, None)];
+        let rules = Rules { ms_struct: Some(true), ..Rules::default() };
+        let body = lay_out("i686-linux-gnu".parse().unwrap(), RecordKind::Struct, &members, &rules).unwrap();
+        assert_eq!((body.extent, body.fields[1].offset), (Extent { size: 16, align: 8 }, 8));
     }
 
     #[test]

@@ -161,6 +161,16 @@ impl Target {
         }
     }
 
+    /// The extent of a vector of `size` bytes.
+    pub fn vector(self, size: u64) -> Extent {
+        let most = match self.arch {
+            Arch::Aarch64 => 16,
+            Arch::Arm => 8,
+            Arch::X86 | Arch::X86_64 | Arch::Riscv64 => u64::MAX,
+        };
+        Extent { size, align: size.clamp(1, most) }
+    }
+
     /// The extent of a `va_list` object. As a parameter it is always one pointer.
     pub fn va_list(self) -> Extent {
         match (self.arch, self.os) {

@@ -191,7 +191,7 @@ class Record:
     def draw(self, random: Random) -> Value:
         members = [member for member in self.members if not member.is_padding()]
         data: dict[str, object] = {}
-        leaves = []
+        leaves: list[Leaf] = []
         for member in members if self.keyword == "struct" else [random.choice(members)]:
             value = member.type.draw(random)
             if member.name:

@@ -38,7 +38,7 @@ class Case:
             self.variadic = [self.promoted() for _ in range(self.random.randint(1, 12))]
         if compiler.is_msvc:
             self.keep_to_what_msvc_accepts()
-        self.record(open_ended=True)
+        self.unpassed_record()
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -112,24 +112,35 @@ class Case:
         self.definitions.append(f"{head} {tag}{base} {{ {tag}_low = {low}ll, {tag}_high = {high}ll }};")
         return Integer(f"enum {tag}", bits, signed)
 
-    def vector(self) -> Vector:
+    def vector(self, sizes: list[int] | None = None) -> Vector:
         name = self.fresh("v")
         elements: list[tuple[CType, int]] = [(self.compiler.reals[0], 4), (self.compiler.reals[1], 8)]
         elements += [(Integer("int", 32, True), 4), (Integer("unsigned short", 16, False), 2)]
         element, size = self.random.choice(elements)
-        total = 16 if size == 8 or self.compiler.is_msvc else self.random.choice([8, 16])
+        total = self.random.choice(sizes or ([16] if size == 8 or self.compiler.is_msvc else [8, 16]))
         self.definitions.append(f"typedef {element.declare(name)}{attribute(f'vector_size({total})')};")
         return Vector(name, element, total // size)
 
-    def record(self, depth: int = 0, only: CType | None = None, *, open_ended: bool = False) -> Record:
+    def record(self, depth: int = 0, only: CType | None = None) -> Record:
         """Defines a record. Some are made of `only` one floating type, which several ABIs treat apart."""
         if only is None and self.chance(0.2):
             only = self.vector() if self.exotic(0.15) and not self.compiler.is_x86 else self.real()
         record = self.members(self.fresh("r"), depth, only)
-        if open_ended and record.keyword == "struct" and self.chance(0.4):
-            record.members.append(
-                Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0])))
-            )
+        if record.keyword == "struct" and self.exotic(0.05) and not self.compiler.is_clang:
+            empty = Record("struct", "", "") if self.chance(0.3) else Array(only or self.scalar(), 0)
+            record.members.insert(self.random.randint(0, len(record.members)), Member(self.member_name(), empty))
+        return self.define(record)
+
+    def unpassed_record(self) -> None:
+        """Defines a record for its layout alone, with members that cannot always be passed."""
+        record = self.members(self.fresh("r"), 0, None)
+        if self.exotic(0.1):
+            record.members.append(Member(self.member_name(), self.vector([16, 32])))
+        if record.keyword == "struct" and self.chance(0.4):
+            record.members.append(Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0]))))
+        self.define(record)
+
+    def define(self, record: Record) -> Record:
         text = f"{record.definition()};"
         if self.exotic(0.15):
             text = f"#pragma pack(push, {self.random.choice([1, 2, 4, 8, 16])})\n{text}\n#pragma pack(pop)"
@@ -142,6 +153,8 @@ class Case:
         if self.exotic(0.1) and (depth == 0 or not self.compiler.strays_from_msvc):
             # For MSVC, clang takes an alignment below the natural one to demand the natural one.
             attributes += self.alignment([16, 32] if self.compiler.is_msvc else [2, 4, 8, 16, 16, 32, 64])
+        if self.compiler.bit_field_styles and self.exotic(0.08):
+            attributes += attribute(self.random.choice(self.compiler.bit_field_styles))
         record = Record("union" if self.chance(0.22) else "struct", tag, attributes)
         bit_fields = 0.0 if only else self.random.choice([0, 0, 0.3, 0.9])
         for _ in range(self.random.choice([1, 1, 2, 2, 2, 3, 3, 4, 6] if depth == 0 else [1, 1, 2, 3])):

@@ -44,10 +44,15 @@ class Compiler:
         if not self.is_clang:
             self.rare_reals = [Real("_Float128", "d")] + ([] if self.is_x86 else [Real("_Float16", "e")])
 
+        is_intel = self.is_x86 or "__x86_64__" in macros
+        # On 32-bit Linux, how GCC aligns a small ms_struct depends on the machine mode that it picks for it.
+        has_styles = is_intel and not self.is_clang and (self.is_windows or not self.is_x86)
+        self.bit_field_styles = ["ms_struct", "gcc_struct"] if has_styles else []
+
         self.conventions = [""]
         if self.is_x86:
             self.conventions += ["stdcall", "fastcall", "thiscall"]
-        elif "__x86_64__" in macros and not self.is_clang:
+        elif is_intel and not self.is_clang:
             self.conventions += ["", "sysv_abi" if self.is_windows else "ms_abi"]
 
     def build(self, source: Path) -> Path:

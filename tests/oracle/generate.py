@@ -69,7 +69,9 @@ def spell(ctype: CType | None) -> str:
 def layout_function(case: Case) -> list[str]:
     lines, facts = [f"API unsigned {case.name}_layout(unsigned index) {{"], []
     for record in case.records:
-        facts += [f"{{sizeof({spell(record)})}}", f"{{_Alignof({spell(record)})}}"]
+        # Without AVX, GCC's _Alignof stops at 16 though it aligns wider vectors in full.
+        holder = f"struct {{ char first; {record.declare('second')}; }}"
+        facts += [f"{{sizeof({spell(record)})}}", f"{{offsetof({holder}, second)}}"]
         for member in record.named_members():
             if member.width is None:
                 facts.append(f"{{8 * offsetof({spell(record)}, {member.name})}}")

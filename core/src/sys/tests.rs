@@ -1,4 +1,4 @@
-//! What the compiler oracle cannot see: broken calls and the lives of trampolines.
+//! What the compiler oracle cannot see: broken calls, the lives of trampolines, and `va_list`s.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,6 +15,15 @@ fn caller(text: &str, backend: Backend) -> Arc<Caller> {
     let mut scope = Scope::new(Target::HOST);
     let ty = scope.parse_type(text).unwrap();
     Arc::new(Caller::new(Target::HOST, ty.signature().unwrap(), &[], backend).unwrap())
+}
+
+/// The address of `symbol` in one of the test libraries, which stays loaded.
+fn fixture(library: &str, symbol: &str) -> usize {
+    let folder = std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES");
+    let path =
+        std::path::Path::new(&folder).join(library).with_extension(if cfg!(windows) { "dll" } else { "so" });
+    // SAFETY: the fixtures do nothing as they load, and only the address is taken.
+    unsafe { *std::mem::ManuallyDrop::new(libloading::Library::new(path).unwrap()).get(symbol).unwrap() }
 }
 
 fn offset(passing: &Passing) -> u32 {
@@ -237,13 +246,7 @@ fn an_access_violation_is_an_error() {
 
 #[test]
 fn a_cpp_exception_stops_at_the_call() {
-    let folder = std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES");
-    let path =
-        std::path::Path::new(&folder).join(if cfg!(windows) { "exceptions.dll" } else { "exceptions.so" });
-    // SAFETY: the fixture does nothing as it loads.
-    let library = unsafe { libloading::Library::new(path) }.unwrap();
-    // SAFETY: only the address is taken.
-    let symbol = |name| *unsafe { library.get::<usize>(name) }.unwrap();
+    let symbol = |name| fixture("exceptions", name);
     let stack = "int(int, int, int, int, int, int, int, int, int)";
     for caller in ["int(int)", "int(int, double)", stack].map(|text| caller(text, Backend::Direct)) {
         assert_eq!(call(&caller, symbol("catch_inside"), &[3]).unwrap() as i32, -3);
@@ -256,4 +259,45 @@ fn a_cpp_exception_stops_at_the_call() {
         assert_eq!(error, format!("the call ended in a C++ exception{details}"));
         assert_eq!(call(&caller, symbol("live_guards"), &[]).unwrap() as i32, 0);
     }
+}
+
+#[test]
+fn a_va_list_is_read_past_its_registers() {
+    struct Reader(Arc<Caller>, Arc<Mutex<Vec<f64>>>);
+    impl Handler for Reader {
+        fn call(&self, frame: &Incoming) {
+            let (mut list, mut number) = ([0u64; 4], [0u8; 8]);
+            let (list, mut scope) = (list.as_mut_ptr().cast(), Scope::new(Target::HOST));
+            let mut next = |ty| {
+                // SAFETY: the test passes arguments of the types that it asks for.
+                unsafe {
+                    va_list::next(list, Target::HOST, &scope.parse_type(ty).unwrap(), number.as_mut_ptr())
+                }
+                .map(|()| u64::from_le_bytes(number))
+                .unwrap()
+            };
+            let parameter = frame.at(offset(&self.0.placement().args[1])).cast::<usize>();
+            // SAFETY: that parameter is a `va_list`, and `list` has room for any platform's.
+            unsafe { va_list::from_argument(parameter.read(), list) };
+            for _ in 0..10 {
+                let (int, long, double) = (next("int") as i32, next("long long") as i64, next("double"));
+                self.1.lock().unwrap().extend([int.into(), long as f64, f64::from_bits(double)]);
+            }
+        }
+    }
+    let (caller, read) = (caller("void(const char *, va_list)", Backend::Direct), Arc::default());
+    let logger =
+        Trampoline::new(&caller, Box::new(Reader(caller.clone(), Arc::clone(&read))), |_| {}).unwrap();
+    macro_rules! log_triples {
+        ($($n:literal)*) => {{
+            // SAFETY: it is `void log_through(logger, const char *, ...)`.
+            unsafe {
+                let log: unsafe extern "C" fn(usize, usize, ...) = std::mem::transmute(fixture("cases", "log_through"));
+                log(logger.address(), 0, $(-$n, ($n as i64) << 40, $n as f64 / 4.0),*);
+            }
+            [$(-$n as f64, (($n as i64) << 40) as f64, $n as f64 / 4.0),*]
+        }};
+    }
+    let passed = log_triples!(1 2 3 4 5 6 7 8 9 10);
+    assert_eq!(*read.lock().unwrap(), passed);
 }

@@ -259,10 +259,7 @@ impl Type {
             Kind::Pointer(_) => target.pointer(),
             Kind::VaList => target.va_list(),
             Kind::Array(element, Some(length)) => repeated(element, *length)?,
-            Kind::Vector(element, length) => {
-                let size = repeated(element, *length)?.size;
-                Extent { size, align: size.max(1) }
-            }
+            Kind::Vector(element, length) => target.vector(repeated(element, *length)?.size),
             Kind::Record(record) => record.body()?.extent,
             Kind::Void | Kind::Array(_, None) | Kind::Function(_) => bail!(Type, "'{self}' has no size"),
         };
