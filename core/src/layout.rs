@@ -196,10 +196,14 @@ struct Cursor<'a> {
 impl Cursor<'_> {
     fn place_like_gcc(&mut self, member: &Member, ty: &Facts) -> u128 {
         let packed = self.rules.packed || member.packed;
-        let Some(width) = member.bit_width.map(u128::from) else {
-            return self.place_plain_like_gcc(member, ty);
-        };
         let asked = member.align.unwrap_or(1);
+        let Some(width) = member.bit_width.map(u128::from) else {
+            return self.place_plain(
+                member,
+                ty,
+                self.capped(if packed { asked } else { ty.align.max(asked) }),
+            );
+        };
         let mut start = self.next();
         let inherited = if width == 0 {
             start = aligned(start, ty.align.max(asked));
@@ -225,29 +229,26 @@ impl Cursor<'_> {
         self.occupy(start, width)
     }
 
-    fn place_plain_like_gcc(&mut self, member: &Member, ty: &Facts) -> u128 {
-        let asked = member.align.unwrap_or(1);
-        let align = self.capped(if self.rules.packed || member.packed { asked } else { ty.align.max(asked) });
-        self.required_align = self.required_align.max(asked).max(ty.required_align);
-        self.place_plain(ty, align)
-    }
-
     fn place_like_mingw(&mut self, member: &Member, ty: &Facts) -> u128 {
-        let Some(width) = member.bit_width.map(u128::from) else {
-            return self.place_plain_like_gcc(member, ty);
-        };
         let packed = self.rules.packed || member.packed;
-        let asked = member.align.unwrap_or(1);
-        let natural = self.capped(ty.align.max(asked));
-        let is_union = self.kind == RecordKind::Union;
-        if if width == 0 { self.unit.is_some() } else { !packed } {
-            self.align = self.align.max(natural);
+        let asked = self.capped(member.align.unwrap_or(1));
+        let natural = self.capped(ty.align);
+        // GCC looks whether padding is needed before it skips the unused end of the open unit.
+        let seems_aligned = |unit: Unit| (self.bits - unit.unused).is_multiple_of(8 * u128::from(asked));
+        let heeded = if self.unit.is_some_and(seems_aligned) { 1 } else { asked };
+        let Some(width) = member.bit_width.map(u128::from) else {
+            self.align = self.align.max(asked);
+            return self.place_plain(member, ty, if packed { heeded } else { natural.max(heeded) });
+        };
+        let aligns_record = if width == 0 { self.unit.is_some() } else { !packed };
+        if aligns_record {
+            self.align = self.align.max(natural).max(asked);
         }
-        if is_union {
+        if self.kind == RecordKind::Union {
             return self.occupy(0, width);
         }
         let runs_on = self.unit.map_or(width == 0, |unit| unit.bits == ty.bits);
-        let align = if packed || runs_on { self.capped(asked) } else { natural };
+        let align = if packed || runs_on { heeded } else { natural.max(heeded) };
         self.continue_unit(ty, width).unwrap_or_else(|| self.start_unit(ty, width, align))
     }
 
@@ -257,8 +258,7 @@ impl Cursor<'_> {
         let pack = self.rules.pragma_pack.filter(|&pack| pack <= self.target.pointer_size());
         let align = if packed { 1 } else { ty.natural_align.min(pack.unwrap_or(MAX_ALIGN)) }.max(required);
         let Some(width) = member.bit_width.map(u128::from) else {
-            self.required_align = self.required_align.max(required);
-            return self.place_plain(ty, align);
+            return self.place_plain(member, ty, align);
         };
         if width == 0 && self.unit.is_none() {
             return self.next();
@@ -273,7 +273,8 @@ impl Cursor<'_> {
         })
     }
 
-    fn place_plain(&mut self, ty: &Facts, align: u64) -> u128 {
+    fn place_plain(&mut self, member: &Member, ty: &Facts, align: u64) -> u128 {
+        self.required_align = self.required_align.max(ty.required_align).max(member.align.unwrap_or(1));
         self.unit = None;
         self.align = self.align.max(align);
         self.occupy(aligned(self.next(), align), ty.bits)

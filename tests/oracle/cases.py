@@ -128,7 +128,9 @@ class Case:
         record = self.members(self.fresh("r"), depth, only)
         if record.keyword == "struct" and self.exotic(0.05) and not self.compiler.is_clang:
             empty = Record("struct", "", "") if self.chance(0.3) else Array(only or self.scalar(), 0)
-            record.members.insert(self.random.randint(0, len(record.members)), Member(self.member_name(), empty))
+            record.members.insert(
+                self.random.randint(0, len(record.members)), Member(self.member_name(), empty)
+            )
         return self.define(record)
 
     def unpassed_record(self) -> None:
@@ -137,7 +139,9 @@ class Case:
         if self.exotic(0.1):
             record.members.append(Member(self.member_name(), self.vector([16, 32])))
         if record.keyword == "struct" and self.chance(0.4):
-            record.members.append(Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0]))))
+            record.members.append(
+                Member(self.member_name(), Array(self.scalar(), self.random.choice([None, 0])))
+            )
         self.define(record)
 
     def define(self, record: Record) -> Record:
