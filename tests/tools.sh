@@ -101,7 +101,7 @@ run_lua_tests() {
   local file
   python3 "$root/tests/cases/to_lua.py" "$work/cases"
   "${@:2}" "$root/tests/cases/run.lua" "$work"/cases/test_*.lua
-  for file in "$1"/test_*.lua; do "${@:2}" "$file"; done
+  for file in $(git ls-files -co --exclude-standard ":(glob)$1/test_*.lua"); do "${@:2}" "$file"; done
 }
 
 # run_examples FOLDER SUFFIX COMMAND...: each example must print tests/examples/NAME.txt.

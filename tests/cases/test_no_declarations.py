@@ -56,9 +56,9 @@ def test_win32_fills_a_struct():
 def test_win32_lists_a_folder():
     k = cb.load("kernel32")
     found = k.WIN32_FIND_DATAW()
-    assert k.FindFirstFileW(FIXTURES + "/none*", found) == k.INVALID_HANDLE_VALUE
+    assert k.FindFirstFileW(f"{FIXTURES}/none*", found) == k.INVALID_HANDLE_VALUE
     assert cb.last_error() == k.ERROR_FILE_NOT_FOUND
-    search = k.FindFirstFileW(FIXTURES + "/DllDeneme.*", found)
+    search = k.FindFirstFileW(f"{FIXTURES}/DllDeneme.*", found)
     seen = {"DllDeneme.dll": False, "DllDeneme.h": False}
     seen[cb.string(found.cFileName)] = True
     while k.FindNextFile(search, found) != 0:

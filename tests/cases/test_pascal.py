@@ -1,6 +1,6 @@
 """A DLL built by Free Pascal, as Delphi's are."""
 
-from support import WINDOWS, fixture, only_if
+from support import WINDOWS, collect, fixture, only_if
 
 import callbridge as cb
 
@@ -15,6 +15,7 @@ def test_each_convention():
 
 @only_if(WINDOWS)
 def test_initialization_and_finalization_run():
+    collect()  # an earlier handle would keep the library loaded
     dll = cb.load(fixture("pascal"))
     stage = cb.new("int")
     dll.func("void stdcall Watch(int *)")(stage)
