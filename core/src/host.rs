@@ -41,6 +41,8 @@ pub enum Fact<'a> {
     Type(TypeRef<'a>),
     /// An untyped pointer of the host's own, such as a light userdata.
     Address(usize),
+    /// Another library's pointer to such items. It may keep what it points to alive.
+    Pointer(usize, Item<'a>),
     /// Memory that [`Host::buffer`] can view.
     Buffer,
     /// So many items, for [`Host::each_item`].
@@ -73,6 +75,20 @@ pub enum TextKind {
     Either,
 }
 
+/// What a [`Fact::Pointer`] points to.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    /// Its type, like [`Buffer::format`].
+    pub format: &'a [u8],
+    /// Its size, or zero if that is not known.
+    pub size: usize,
+}
+
+impl Item<'_> {
+    /// Nothing is known of it.
+    pub const ANY: Self = Self { format: b"", size: 0 };
+}
+
 /// Memory that a script object lends.
 #[derive(Clone, Copy)]
 pub struct Buffer<'a> {
@@ -82,7 +98,7 @@ pub struct Buffer<'a> {
     pub size: usize,
     /// The size of one item.
     pub item_size: usize,
-    /// The type of one item, in the notation of PEP 3118.
+    /// The type of one item, in the notation of PEP 3118. It is empty if only the size is known.
     pub format: &'a [u8],
     /// Whether the items follow each other in C's order, without gaps.
     pub contiguous: bool,

@@ -146,7 +146,7 @@ impl<H: Host> Run<'_, H> {
             (Fact::Float(value), _) => Value::Float(value, Float::Double),
             // Scripts have no other way to write the `'x'` of `_IO('x', 1)`.
             (Fact::Text(text), _) if text.bytes.len() == 1 => Value::Int(text.bytes[0].into(), Int::Int),
-            (Fact::Null | Fact::Object(_) | Fact::Address(_) | Fact::Function(_), _) => {
+            (Fact::Null | Fact::Object(_) | Fact::Address(_) | Fact::Pointer(..) | Fact::Function(_), _) => {
                 Value::Address(memory::address_of(self.host, value)? as u64, Type::new(Kind::Void).pointer())
             }
             _ => return Err(mismatch(self.host, "a number or a pointer", value)),

@@ -83,6 +83,13 @@ class Library:
     def __enter__(self) -> Self: ...
     def __exit__(self, *_exception: object) -> None: ...
 
+@final
+class CtypesPrototype:
+    def __new__(
+        cls, converters: Sequence[_Function], restype: object, check: _Function | None, flags: int
+    ) -> Self: ...
+
+def take_over_calls(cls: type, /) -> None: ...
 def load(
     name: _Paths | None = None,
     *,

@@ -16,7 +16,7 @@ use pyo3::types::{PyBool, PyDict, PyList, PyTuple};
 
 use crate::callbacks::{self, Root};
 use crate::errors::{self, Script};
-use crate::{data, function, probes, types};
+use crate::{ctypes, data, function, probes, types};
 
 /// A borrowed Python object.
 pub type Value = *mut PyObject;
@@ -124,8 +124,9 @@ unsafe impl Host for Py3 {
     }
 
     fn hold_buffer(self, value: Value) -> Result<Owned> {
+        let owner = ctypes::owner(self, self.bound(value))?;
         // SAFETY: it takes any object.
-        unsafe { self.take(ffi::PyMemoryView_FromObject(value)) }
+        unsafe { self.take(ffi::PyMemoryView_FromObject(owner.as_ptr())) }
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 //! Everything else is ordinary pyo3.
 
 mod callbacks;
+mod ctypes;
 mod data;
 mod errors;
 mod function;
@@ -26,6 +27,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     library::register(module)?;
     operations::register(module)?;
     inspection::register(module)?;
+    ctypes::register(module)?;
     tools::register(module)?;
     module.add_class::<function::Function>()?;
     module.add_class::<types::Type>()

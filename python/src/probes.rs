@@ -11,9 +11,9 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, Py
 
 use crate::errors::{self, Script};
 use crate::host::{Py3, View};
-use crate::{data, function, types};
+use crate::{ctypes, data, function, types};
 
-type Any<'a> = Borrowed<'a, 'static, PyAny>;
+pub type Any<'a> = Borrowed<'a, 'static, PyAny>;
 
 /// The value of an `int`, of any subclass, that fits 64 bits.
 #[inline(always)]
@@ -151,6 +151,9 @@ fn integer<'a>(host: Py3, int: Any<'_>) -> Result<Fact<'a>> {
 
 /// What an object of some other type can act as.
 fn by_protocol<'a>(host: Py3, value: Any<'_>) -> Result<Fact<'a>> {
+    if let Some(fact) = ctypes::fact(host, value)? {
+        return Ok(fact);
+    }
     // SAFETY: these only read the slots of the object's type.
     let (is_buffer, is_sequence, is_index, is_number) = unsafe {
         let numbers = (*ffi::Py_TYPE(value.as_ptr())).tp_as_number.as_ref();
@@ -168,7 +171,7 @@ fn by_protocol<'a>(host: Py3, value: Any<'_>) -> Result<Fact<'a>> {
     if value.is_callable() {
         return Ok(Fact::Callable);
     }
-    let name = type_name(value);
+    let name = class_name(value);
     if is_index && !name.starts_with(b"numpy.bool") {
         // SAFETY: it takes any object.
         return integer(host, unsafe { host.take(ffi::PyNumber_Index(value.as_ptr()))? }.as_borrowed());
@@ -191,14 +194,21 @@ fn by_protocol<'a>(host: Py3, value: Any<'_>) -> Result<Fact<'a>> {
     errors::with_pyo3(host, fact).script(host)
 }
 
-fn type_name<'a>(value: Any<'a>) -> &'a [u8] {
+/// The name of an object's class, as C knows it.
+pub fn class_name<'a>(value: Any<'a>) -> &'a [u8] {
     // SAFETY: a type has a name for as long as it has instances.
     unsafe { CStr::from_ptr((*ffi::Py_TYPE(value.as_ptr())).tp_name) }.to_bytes()
 }
 
-/// The memory of an object with the buffer protocol.
+/// The memory of a [`Fact::Buffer`].
 #[inline]
 pub fn buffer<'a>(host: Py3, value: Any<'_>) -> Result<(Buffer<'a>, View)> {
+    ctypes::buffer(host, value)?.map_or_else(|| exported(host, value), Ok)
+}
+
+/// The memory of an object with the buffer protocol.
+#[inline]
+pub fn exported<'a>(host: Py3, value: Any<'_>) -> Result<(Buffer<'a>, View)> {
     let mut view = ffi::Py_buffer::new();
     // SAFETY: the exporter fills the view, and keeps its memory and format until it is released.
     unsafe {

@@ -8,6 +8,7 @@ mod frame;
 mod held;
 mod map;
 mod plan;
+mod raw;
 mod results;
 mod run;
 mod thread;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub use map::map;
 pub(crate) use plan::{Plan, Slot};
+pub use raw::{Given, RawCall, RawResult};
 pub(crate) use thread::{Thread, keeping_errno};
 pub use thread::{errno, last_error, set_errno, set_last_error, thread_id};
 pub use variadic::va_arg;
@@ -86,9 +88,14 @@ impl Function {
     /// The function at `code`. It must not outlive the namespace of `shape`.
     #[inline]
     fn transient(shape: &Shape, code: usize) -> Result<Self> {
-        let (plan, blocking) = (shape.plan()?, shape.namespace().blocking);
-        let (format, is_plain) = (plan.signature.format, plan.is_plain);
-        Ok(Self {
+        Ok(Self::with_plan(shape, shape.plan()?, code))
+    }
+
+    /// The function at `code`, called by `plan`. It must outlive neither that nor the namespace.
+    #[inline(always)]
+    fn with_plan(shape: &Shape, plan: &Plan, code: usize) -> Self {
+        let (blocking, format, is_plain) = (shape.namespace().blocking, plan.signature.format, plan.is_plain);
+        Self {
             plan: plan.into(),
             code,
             shape: ShapePtr::new(shape),
@@ -96,7 +103,7 @@ impl Function {
             is_plain,
             format,
             binding: None,
-        })
+        }
     }
 
     /// Binds the function of type `shape` at `code`.

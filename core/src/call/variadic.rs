@@ -168,9 +168,12 @@ fn promoted<H: Host>(host: H, namespace: &Namespace, value: H::Value) -> Result<
             }
         }
         Fact::Text(_) => namespace.int(Int::Char).const_pointer(),
-        Fact::Null | Fact::Address(_) | Fact::Object(_) | Fact::Function(_) | Fact::Buffer => {
-            namespace.void().const_pointer()
-        }
+        Fact::Null
+        | Fact::Address(_)
+        | Fact::Pointer(..)
+        | Fact::Object(_)
+        | Fact::Function(_)
+        | Fact::Buffer => namespace.void().const_pointer(),
         Fact::Huge(_) => namespace.int(Int::LongLong),
         _ => return Err(mismatch(host, "a number, text or a pointer for '...'", value)),
     })

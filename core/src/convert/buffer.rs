@@ -57,6 +57,14 @@ fn check_format(buffer: &Buffer<'_>, element: &Shape) -> Result<()> {
     while item.form == Form::Array {
         item = item.inner();
     }
+    if buffer.format.is_empty() {
+        return match (buffer.item_size, item.size()) {
+            (size, Ok(wanted)) if size != 0 && size != wanted => {
+                bail!(Type, "expected '{item}', which has {wanted} bytes, got an item of {size}")
+            }
+            _ => Ok(()),
+        };
+    }
     let mut reader = Reader { rest: buffer.format, mode: b'@', swapped: false };
     let (found, mut wanted) = (reader.record(0).map(|(runs, _)| runs), Vec::new());
     if reader.swapped {

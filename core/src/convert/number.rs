@@ -207,7 +207,7 @@ fn encode<H: Host>(
 pub(crate) fn cast_number<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Owned> {
     let fact = number(host, value)?;
     let as_integer = || match fact {
-        Fact::Null | Fact::Address(_) | Fact::Function(_) | Fact::Object(_) => {
+        Fact::Null | Fact::Address(_) | Fact::Pointer(..) | Fact::Function(_) | Fact::Object(_) => {
             memory::address_of(host, value).map(|address| Integer::from(address as u128))
         }
         _ => truncated(host, value),

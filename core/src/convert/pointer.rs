@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{check_buffer, mismatch, text};
 use crate::call::Function;
 use crate::callback;
-use crate::host::{Buffer, Fact, Host};
+use crate::host::{Buffer, Fact, Host, Item};
 use crate::memory::{self, Data, Made, Object, Place, Resource, Role};
 use crate::shape::{Form, Rules, Shape, TypeRef};
 use crate::{Error, Result, bail, error};
@@ -16,7 +16,7 @@ pub(crate) enum Pointee<'a, H: Host> {
     Raw(usize),
     /// C data.
     Data(Data<'a, H>),
-    /// What the pointer in a box points to, with what the box keeps alive for it.
+    /// What the pointer in a box, or another library's, points to, with what keeps that alive.
     Unboxed(usize, Option<H::Owned>),
     /// A C function.
     Function(&'a Function),
@@ -64,6 +64,11 @@ pub(crate) fn resolve<'a, H: Host>(
     Ok(match host.inspect(value)? {
         Fact::Null => Pointee::Raw(0),
         Fact::Address(address) => Pointee::Raw(address),
+        Fact::Pointer(address, Item { format, size }) => {
+            let (contiguous, read_only) = (true, false);
+            check_buffer(&Buffer { address, size, item_size: size, format, contiguous, read_only }, target)?;
+            Pointee::Unboxed(address, Some(host.own(value)))
+        }
         Fact::Object(object) => {
             let pointee = from_object(Data::new(host, value, object), host, shape)?;
             if let (Pointee::Data(_), Some(region)) = (&pointee, object.region()) {

@@ -43,6 +43,7 @@ fn cast_to_pointer<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H
             convert::check_contiguous(&buffer)?;
             return convert::pointer::into_buffer(host, shape, buffer.address, &buffer, value);
         }
+        Fact::Pointer(address, _) => return borrowed(host, pointer(address), (0, usize::MAX), false, value),
         Fact::Callable if shape.inner().form == Form::Function => {
             return callback::new(host, shape.into(), value);
         }
@@ -59,7 +60,7 @@ pub fn address_of<H: Host>(host: H, value: H::Value) -> Result<usize> {
     };
     match host.inspect(value)? {
         Fact::Null => Ok(0),
-        Fact::Address(address) => Ok(address),
+        Fact::Address(address) | Fact::Pointer(address, _) => Ok(address),
         Fact::Function(function) => function.address(),
         Fact::Buffer => Ok(host.buffer(value)?.0.address),
         Fact::Object(object) if object.role != Role::Number => {

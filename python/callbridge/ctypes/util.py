@@ -1,0 +1,8 @@
+"""The standard ctypes.util."""
+
+import ctypes.util as _standard
+from ctypes.util import *  # noqa: F403
+
+
+def __getattr__(name: str) -> object:
+    return getattr(_standard, name)

@@ -1,0 +1,219 @@
+//! The arguments of a ctypes function.
+//!
+//! ctypes gives each to its `from_param`, and passes what comes back by that object's own type.
+//! So do we, but where `from_param` is the standard library's and the value is plain, the answer is
+//! known without asking.
+
+use std::ffi::c_int;
+
+use callbridge_core::call::Given;
+use callbridge_core::shape::Shape;
+use callbridge_core::types::Int;
+use pyo3::exceptions::{PyOverflowError, PyRecursionError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyCFunction, PyFloat, PyInt, PyString, PyType};
+use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+
+use super::objects::{self, Ctypes, Family};
+use super::types::Types;
+use crate::host::{Owned, Value};
+use crate::probes::{self, Any};
+
+/// How many `_as_parameter_` attributes may lead to a value.
+const MOST_WRAPPERS: usize = 1000;
+
+/// Which values a parameter takes without its `from_param`, besides instances of its class.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Plain {
+    Integer,
+    Real,
+    Truth,
+    /// `c_char_p`: bytes and `None`.
+    Bytes,
+    /// `c_void_p`: those, addresses and references.
+    Address,
+    /// `POINTER(T)`: `None`, a `T` and a reference to one.
+    Reference,
+    Array,
+    Nothing,
+}
+
+/// One item of `argtypes`.
+pub struct Parameter {
+    plain: Plain,
+    /// The class of `convert`, if that is one of the standard library's.
+    class: Option<Py<PyType>>,
+    /// What a `POINTER(T)` points to.
+    target: Option<Py<PyType>>,
+    /// The type of its plain values.
+    pub shape: Option<&'static Shape>,
+    convert: Py<PyAny>,
+}
+
+/// An argument with its type.
+pub struct Argument {
+    pub shape: &'static Shape,
+    pub given: Given<Value>,
+    /// What `given` leads into.
+    _kept: Option<Owned>,
+}
+
+impl Parameter {
+    /// The parameter that has this `from_param`.
+    pub fn new(types: &'static Types, convert: Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut parameter = Self {
+            plain: Plain::Nothing,
+            class: None,
+            target: None,
+            shape: None,
+            convert: convert.clone().unbind(),
+        };
+        let is_standard =
+            convert.is_instance_of::<PyCFunction>() && convert.getattr("__name__")?.eq("from_param")?;
+        let class =
+            is_standard.then(|| convert.getattr("__self__").ok()?.cast_into::<PyType>().ok()).flatten();
+        let Some((family, class)) = class.and_then(|class| Some((types.ctypes.family(&class)?, class)))
+        else {
+            return Ok(parameter);
+        };
+        // An abstract class, such as `Structure` itself, takes instances of many types.
+        if types.ctypes.measure("sizeof", &class).is_err() {
+            return Ok(parameter);
+        }
+        parameter.plain = match family {
+            Family::Simple if objects::is_swapped(&class)? => Plain::Nothing,
+            Family::Simple => match objects::code(&class)? {
+                b'b' | b'B' | b'h' | b'H' | b'i' | b'I' | b'l' | b'L' | b'q' | b'Q' => Plain::Integer,
+                b'f' | b'd' | b'g' => Plain::Real,
+                b'?' => Plain::Truth,
+                b'z' => Plain::Bytes,
+                b'P' => Plain::Address,
+                _ => Plain::Nothing,
+            },
+            Family::Pointer => {
+                parameter.target = objects::inner(&class)?.map(Bound::unbind);
+                Plain::Reference
+            }
+            Family::Array => Plain::Array,
+            Family::Struct | Family::Union | Family::Function => Plain::Nothing,
+        };
+        parameter.shape = Some(types.passed(&class, family)?);
+        parameter.class = Some(class.unbind());
+        Ok(parameter)
+    }
+
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.class)?;
+        visit.call(&self.target)?;
+        visit.call(&self.convert)
+    }
+
+    /// What C gets for `value`, if that is known without `from_param`. It runs no Python code.
+    #[inline(always)]
+    pub fn plainly(&self, ctypes: &Ctypes, value: Any<'_>) -> Option<Given<Value>> {
+        let is_number = match self.plain {
+            Plain::Integer => probes::int(value).is_some(),
+            Plain::Real => value.is_exact_instance_of::<PyFloat>() || probes::int(value).is_some(),
+            Plain::Truth => value.is_exact_instance_of::<PyBool>(),
+            _ => false,
+        };
+        if is_number { Some(Given::Number(value.as_ptr())) } else { self.as_data(ctypes, value) }
+    }
+
+    #[inline(always)]
+    fn as_data(&self, ctypes: &Ctypes, value: Any<'_>) -> Option<Given<Value>> {
+        // SAFETY: it is given live objects.
+        let is = |value: Value, class: &Option<Py<PyType>>| {
+            class.as_ref().is_some_and(|class| unsafe { ffi::Py_TYPE(value) }.cast() == class.as_ptr())
+        };
+        let (this, plain) = (value.as_ptr(), self.plain);
+        // SAFETY: each arm reads what its test found, and `class` and `target` are ctypes types.
+        let address = unsafe {
+            match plain {
+                Plain::Array if is(this, &self.class) => objects::storage(this),
+                _ if is(this, &self.class) => return Some(Given::Stored(objects::storage(this))),
+                Plain::Bytes | Plain::Address if value.is_exact_instance_of::<PyBytes>() => {
+                    ffi::PyBytes_AS_STRING(this).expose_provenance()
+                }
+                Plain::Bytes | Plain::Address | Plain::Reference if value.is_none() => 0,
+                Plain::Reference if is(this, &self.target) => objects::storage(this),
+                Plain::Address if let Some(address) = probes::int(value) => address as usize,
+                Plain::Address | Plain::Reference => {
+                    let reference =
+                        ctypes.converted(value).filter(|it| it.code == b'P' && !it.object.is_null())?;
+                    (plain == Plain::Address || is(reference.object, &self.target))
+                        .then(|| objects::pointer_at(reference.storage))?
+                }
+                _ => return None,
+            }
+        };
+        Some(Given::Address(address))
+    }
+
+    /// The argument for any value, at `position`.
+    pub fn argument(&self, types: &'static Types, value: Any<'_>, position: usize) -> PyResult<Argument> {
+        match self.shape.zip(self.plainly(types.ctypes, value)) {
+            Some((shape, given)) => Ok(Argument { shape, given, _kept: None }),
+            None => Argument::new(types, self.convert.bind(value.py()).call1((value,))?, position),
+        }
+    }
+}
+
+impl Argument {
+    /// The argument at `position` for a value that has no `from_param`, or came from one.
+    #[inline]
+    pub fn new(types: &'static Types, mut value: Owned, position: usize) -> PyResult<Self> {
+        for _ in 0..MOST_WRAPPERS {
+            if let Some((shape, given)) = by_type(types, value.as_borrowed())? {
+                return Ok(Self { shape, given, _kept: Some(value) });
+            }
+            let py = value.py();
+            value = if value.is_instance_of::<PyString>() {
+                let wide = types.ctypes.module.bind(py).getattr(intern!(py, "c_wchar_p"))?;
+                wide.call_method1(intern!(py, "from_param"), (value,))?
+            } else {
+                let unknown =
+                    || PyTypeError::new_err(format!("Don't know how to convert parameter {}", position + 1));
+                value.getattr_opt(intern!(py, "_as_parameter_"))?.ok_or_else(unknown)?
+            };
+        }
+        Err(PyRecursionError::new_err("maximum recursion depth exceeded while processing _as_parameter_"))
+    }
+}
+
+/// How ctypes passes a value of a type that it knows.
+#[inline]
+fn by_type(types: &'static Types, value: Any<'_>) -> PyResult<Option<(&'static Shape, Given<Value>)>> {
+    let this = value.as_ptr();
+    let address = if value.is_instance_of::<PyInt>() {
+        return Ok(Some((types.namespace.int(Int::Int), bare_integer(value)?)));
+    } else if let Some(converted) = types.ctypes.converted(value) {
+        return Ok(Some((types.simple(converted.code)?, Given::Stored(converted.storage))));
+    } else if value.is_none() {
+        0
+    } else if value.is_instance_of::<PyBytes>() {
+        // SAFETY: it is a `bytes`.
+        unsafe { ffi::PyBytes_AS_STRING(this) }.expose_provenance()
+    } else {
+        let class = value.get_type();
+        let Some(family) = types.ctypes.family(&class) else { return Ok(None) };
+        // SAFETY: it is an instance of a ctypes type.
+        let storage = unsafe { objects::storage(this) };
+        if family != Family::Array {
+            return Ok(Some((types.passed(&class, family)?, Given::Stored(storage))));
+        }
+        storage
+    };
+    Ok(Some((types.pointer(), Given::Address(address))))
+}
+
+/// An `int` with no declared type, which may be anything that a `long` of either sign holds.
+#[inline]
+fn bare_integer(int: Any<'_>) -> PyResult<Given<Value>> {
+    let is_small = probes::int(int).is_some_and(|int| c_int::try_from(int).is_ok());
+    if is_small || int.extract::<std::ffi::c_long>().is_ok() || int.extract::<std::ffi::c_ulong>().is_ok() {
+        Ok(Given::Number(int.as_ptr()))
+    } else {
+        Err(PyOverflowError::new_err("int too long to convert"))
+    }
+}

@@ -1,0 +1,182 @@
+//! The standard library's classes, and what lies inside their instances.
+//!
+//! ctypes has no C interface. This file alone knows the two object layouts that stand in for one.
+
+use std::ptr;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyString, PyTuple, PyType};
+use pyo3::{ffi, intern};
+
+use crate::host::Value;
+
+/// The kinds of ctypes type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Simple,
+    Pointer,
+    Array,
+    Struct,
+    Union,
+    Function,
+}
+
+const ROOTS: [(Family, &str); 6] = [
+    (Family::Simple, "_SimpleCData"),
+    (Family::Pointer, "_Pointer"),
+    (Family::Array, "Array"),
+    (Family::Struct, "Structure"),
+    (Family::Union, "Union"),
+    (Family::Function, "_CFuncPtr"),
+];
+
+/// The codes of the simple types that hold a pointer.
+pub const POINTER_CODES: &[u8] = b"PzZOX";
+
+/// The start of every instance of a ctypes type.
+#[repr(C)]
+struct CData {
+    head: ffi::PyObject,
+    storage: *mut u8,
+}
+
+/// The start of what `byref` and `from_param` give.
+#[repr(C)]
+struct CArgObject {
+    head: ffi::PyObject,
+    ffi_type: usize,
+    code: u8,
+    value: usize,
+}
+
+/// A converted argument.
+#[derive(Clone, Copy)]
+pub struct Converted {
+    /// The code of its simple type.
+    pub code: u8,
+    /// Where its value lies.
+    pub storage: usize,
+    /// What it keeps alive, or NULL.
+    pub object: Value,
+}
+
+/// The `ctypes` module.
+pub struct Ctypes {
+    pub module: Py<PyModule>,
+    roots: Vec<(Family, Py<PyType>)>,
+    converted: Py<PyType>,
+    object_offset: isize,
+    no_arguments: Py<PyTuple>,
+    new: ffi::newfunc,
+}
+
+static CTYPES: PyOnceLock<Ctypes> = PyOnceLock::new();
+
+impl Ctypes {
+    /// The module, imported if need be.
+    pub fn import(py: Python<'_>) -> PyResult<&'static Self> {
+        CTYPES.get_or_try_init(py, || {
+            let module = py.import("ctypes")?;
+            let root = |name| Ok::<_, PyErr>(module.getattr(name)?.cast_into::<PyType>()?);
+            let roots = ROOTS.iter().map(|&(family, name)| Ok((family, root(name)?.unbind())));
+            let converted = module.call_method1("byref", (module.call_method0("c_int")?,))?.get_type();
+            Ok(Self {
+                roots: roots.collect::<PyResult<_>>()?,
+                // SAFETY: `_obj` is a member of the class.
+                object_offset: unsafe { (*member(&converted, "_obj")?).offset },
+                converted: converted.unbind(),
+                no_arguments: PyTuple::empty(py).unbind(),
+                // SAFETY: it is a class, and one that can make instances.
+                new: unsafe { (*root("Structure")?.as_type_ptr()).tp_new.unwrap_unchecked() },
+                module: module.unbind(),
+            })
+        })
+    }
+
+    /// The module, if the program has imported it.
+    pub fn if_imported(py: Python<'_>) -> PyResult<Option<&'static Self>> {
+        if let Some(ctypes) = CTYPES.get(py) {
+            return Ok(Some(ctypes));
+        }
+        // SAFETY: it gives `sys.modules`, borrowed.
+        let modules = unsafe { Borrowed::from_ptr(py, ffi::PyImport_GetModuleDict()) };
+        modules.contains(intern!(py, "ctypes"))?.then(|| Self::import(py)).transpose()
+    }
+
+    /// The family of a class, if it is a ctypes type.
+    pub fn family(&self, class: &Bound<'_, PyType>) -> Option<Family> {
+        // SAFETY: both are classes.
+        let derives =
+            |root: &Py<PyType>| unsafe { ffi::PyType_IsSubtype(class.as_type_ptr(), root.as_ptr().cast()) };
+        self.roots.iter().find(|(_, root)| derives(root) != 0).map(|(family, _)| *family)
+    }
+
+    /// What `sizeof` or `alignment` gives for a class.
+    pub fn measure(&self, measure: &str, class: &Bound<'_, PyType>) -> PyResult<usize> {
+        self.module.bind(class.py()).call_method1(measure, (class,))?.extract()
+    }
+
+    /// The contents of `value`, if `byref` or `from_param` made it.
+    #[inline(always)]
+    pub fn converted(&self, value: Borrowed<'_, '_, PyAny>) -> Option<Converted> {
+        let this = value.as_ptr();
+        // SAFETY: instances of that class have this layout, and never change.
+        (value.get_type_ptr().cast() == self.converted.as_ptr()).then(|| unsafe {
+            Converted {
+                code: (*this.cast::<CArgObject>()).code,
+                storage: (&raw const (*this.cast::<CArgObject>()).value).expose_provenance(),
+                object: this.byte_offset(self.object_offset).cast::<Value>().read(),
+            }
+        })
+    }
+
+    /// A zeroed instance of a ctypes type, or NULL with an exception. As for ctypes' own results,
+    /// the class's `__new__` and `__init__` are not run.
+    #[inline(always)]
+    pub unsafe fn allocate(&self, class: Value) -> Value {
+        // SAFETY: the caller gives a ctypes type, and `Structure.__new__` serves them all.
+        unsafe { (self.new)(class.cast(), self.no_arguments.as_ptr(), ptr::null_mut()) }
+    }
+}
+
+/// The address of the memory of `data`, which is an instance of a ctypes type.
+#[inline(always)]
+pub unsafe fn storage(data: Value) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { (*data.cast::<CData>()).storage.expose_provenance() }
+}
+
+/// The pointer that lies at `address`, perhaps in a packed struct.
+#[inline(always)]
+pub unsafe fn pointer_at(address: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { ptr::with_exposed_provenance::<usize>(address).read_unaligned() }
+}
+
+/// The definition of a member of `class`, such as one of its `__slots__`.
+pub fn member(class: &Bound<'_, PyType>, name: &str) -> PyResult<*mut ffi::PyMemberDef> {
+    let descriptor = class.getattr(name)?;
+    if descriptor.get_type_ptr() != &raw mut ffi::PyMemberDescr_Type {
+        return Err(pyo3::exceptions::PyTypeError::new_err(format!("'{name}' is no member of {class}")));
+    }
+    // SAFETY: it is a member descriptor.
+    Ok(unsafe { (*descriptor.as_ptr().cast::<ffi::PyMemberDescrObject>()).d_member.cast() })
+}
+
+/// The letter that says which C type a simple type is.
+pub fn code(simple: &Bound<'_, PyType>) -> PyResult<u8> {
+    let code = simple.getattr(intern!(simple.py(), "_type_"))?.cast_into::<PyString>()?;
+    Ok(code.to_str()?.bytes().next().unwrap_or(0))
+}
+
+/// Whether a simple type keeps its bytes in big-endian order.
+pub fn is_swapped(simple: &Bound<'_, PyType>) -> PyResult<bool> {
+    let is_own = |name| Ok::<_, PyErr>(simple.getattr_opt(name)?.is_some_and(|class| class.is(simple)));
+    Ok(is_own(intern!(simple.py(), "__ctype_be__"))? && !is_own(intern!(simple.py(), "__ctype_le__"))?)
+}
+
+/// What a pointer type points to, or an array type holds. An incomplete pointer type has nothing.
+pub fn inner<'py>(class: &Bound<'py, PyType>) -> PyResult<Option<Bound<'py, PyType>>> {
+    Ok(class.getattr_opt(intern!(class.py(), "_type_"))?.and_then(|inner| inner.cast_into().ok()))
+}

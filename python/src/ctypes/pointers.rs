@@ -1,0 +1,135 @@
+//! What ctypes objects are to the native API.
+//!
+//! A pointer means what it points to, and a simple value is its number. Arrays, records and what
+//! `byref` gives are buffers, so their type and bounds are checked.
+
+use callbridge_core::Result;
+use callbridge_core::host::{Buffer, Fact, Item};
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+use pyo3::{ffi, intern};
+
+use super::objects::{self, Ctypes, Family, POINTER_CODES};
+use crate::errors::{Script, with_pyo3};
+use crate::host::{Owned, Py3};
+use crate::probes::{self, Any};
+
+/// The buffer format of each simple type that has one, first big-endian and then native.
+const FORMATS: &[u8] = b">c>b>B>h>H>i>I>l>L>q>Q>f>d>g>?>u>P";
+
+/// The module, if `value` may be one of its objects. Most others are turned away by a comparison.
+#[inline(always)]
+fn module_of(host: Py3, value: Any<'_>) -> Result<Option<&'static Ctypes>> {
+    // SAFETY: a class is a live object.
+    let has_metaclass = unsafe { ffi::Py_TYPE(value.get_type_ptr().cast()) } != &raw mut ffi::PyType_Type;
+    if has_metaclass || probes::class_name(value).ends_with(b"CArgObject") {
+        with_pyo3(host, Ctypes::if_imported).script(host)
+    } else {
+        Ok(None)
+    }
+}
+
+/// What `value` is, if it comes from ctypes.
+#[inline]
+pub fn fact<'a>(host: Py3, value: Any<'_>) -> Result<Option<Fact<'a>>> {
+    module_of(host, value)?.map_or(Ok(None), |ctypes| fact_in(host, ctypes, value))
+}
+
+fn fact_in<'a>(host: Py3, ctypes: &Ctypes, value: Any<'_>) -> Result<Option<Fact<'a>>> {
+    // SAFETY: it is used for the storage of pointers only.
+    let pointer = |storage, item| match unsafe { objects::pointer_at(storage) } {
+        0 => Some(Fact::Null),
+        address => Some(Fact::Pointer(address, item)),
+    };
+    if let Some(converted) = ctypes.converted(value) {
+        return Ok(match referent(host, ctypes, value) {
+            Some(_) => Some(Fact::Buffer),
+            None if POINTER_CODES.contains(&converted.code) => pointer(converted.storage, Item::ANY),
+            None => Some(Fact::Other),
+        });
+    }
+    let class = value.get_type();
+    let Some(family) = ctypes.family(&class) else { return Ok(None) };
+    // SAFETY: it is an instance of a ctypes type.
+    let storage = unsafe { objects::storage(value.as_ptr()) };
+    let target = || objects::inner(&class)?.map_or(Ok(Item::ANY), |target| item(ctypes, target));
+    Ok(match family {
+        Family::Array | Family::Struct | Family::Union => Some(Fact::Buffer),
+        Family::Function => pointer(storage, Item::ANY),
+        Family::Pointer => pointer(storage, with_pyo3(host, |_| target()).script(host)?),
+        Family::Simple => match objects::code(&class).script(host)? {
+            b'z' => pointer(storage, Item { format: b"c", size: 1 }),
+            b'Z' => pointer(storage, Item { format: b"u", size: if cfg!(windows) { 2 } else { 4 } }),
+            code if POINTER_CODES.contains(&code) => pointer(storage, Item::ANY),
+            _ => Some(number(host, value)?),
+        },
+    })
+}
+
+fn number<'a>(host: Py3, simple: Any<'_>) -> Result<Fact<'a>> {
+    let value = simple.getattr(intern!(host.py(), "value")).script(host)?;
+    Ok(match probes::inspect(host, value.as_borrowed())? {
+        Fact::Text(character) => {
+            let code = match str::from_utf8(character.bytes) {
+                Ok(text) => text.chars().next().map(|character| u32::from(character).into()),
+                // As the same `char` is in C.
+                Err(_) => character.bytes.first().map(|&byte| (byte as std::ffi::c_char).into()),
+            };
+            code.map_or(Fact::Other, |code: i64| Fact::Int(code.into()))
+        }
+        number @ (Fact::Bool(_) | Fact::Int(_) | Fact::Float(_) | Fact::Complex(..)) => number,
+        _ => Fact::Other,
+    })
+}
+
+/// The object that `value` refers to and the offset into it, if `byref` made `value`.
+fn referent(host: Py3, ctypes: &Ctypes, value: Any<'_>) -> Option<(Owned, usize)> {
+    let converted = ctypes.converted(value).filter(|it| it.code == b'P' && !it.object.is_null())?;
+    let object = host.bound(converted.object).to_owned();
+    ctypes.family(&object.get_type())?;
+    // SAFETY: the first holds a pointer, and the second is an instance of a ctypes type.
+    let (address, start) =
+        unsafe { (objects::pointer_at(converted.storage), objects::storage(converted.object)) };
+    let size = probes::exported(host, object.as_borrowed()).ok()?.0.size;
+    address.checked_sub(start).filter(|&offset| offset <= size).map(|offset| (object, offset))
+}
+
+/// The object that lends the memory of the buffer `value`.
+pub fn owner(host: Py3, value: Any<'_>) -> Result<Owned> {
+    let referent = module_of(host, value)?.and_then(|ctypes| referent(host, ctypes, value));
+    Ok(referent.map_or_else(|| value.to_owned(), |(object, _)| object))
+}
+
+/// The memory of the buffer `value`, if it comes from ctypes.
+#[inline]
+pub fn buffer<'a>(host: Py3, value: Any<'_>) -> Result<Option<(Buffer<'a>, crate::host::View)>> {
+    let Some(ctypes) = module_of(host, value)? else { return Ok(None) };
+    let (object, offset) = referent(host, ctypes, value).unwrap_or_else(|| (value.to_owned(), 0));
+    if ctypes.family(&object.get_type()).is_none() {
+        return Ok(None);
+    }
+    // ctypes' own formats leave out padding, and call unions and packed structs bytes.
+    let Item { format, size: item_size } =
+        with_pyo3(host, |_| item(ctypes, object.get_type())).script(host)?;
+    let (whole, view) = probes::exported(host, object.as_borrowed())?;
+    let (address, size) = (whole.address + offset, whole.size.saturating_sub(offset));
+    Ok(Some((Buffer { address, size, item_size, format, ..whole }, view)))
+}
+
+/// What memory of type `class` is made of.
+fn item(ctypes: &Ctypes, mut class: Bound<'_, PyType>) -> PyResult<Item<'static>> {
+    while ctypes.family(&class) == Some(Family::Array)
+        && let Some(element) = objects::inner(&class)?
+    {
+        class = element;
+    }
+    let (code, is_swapped) = match ctypes.family(&class) {
+        Some(Family::Simple) => (objects::code(&class)?, objects::is_swapped(&class)?),
+        Some(Family::Pointer | Family::Function) => (b'P', false),
+        _ => (0, false),
+    };
+    let code = if POINTER_CODES.contains(&code) { b'P' } else { code };
+    let format = FORMATS.chunks(2).find(|format| format[1] == code);
+    let format = format.map_or(&[][..], |format| &format[usize::from(!is_swapped)..]);
+    Ok(Item { format, size: ctypes.measure("sizeof", &class)? })
+}

@@ -1,0 +1,96 @@
+"""The native API takes ctypes objects as pointers and numbers."""
+
+import ctypes
+import gc
+import weakref
+from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_void_p, pointer
+
+from support import fixture, raises
+
+import callbridge as cb
+import callbridge.ctypes
+
+
+class Point(ctypes.Structure):
+    _fields_ = (("x", c_int), ("y", c_int))
+
+
+class Padded(ctypes.Structure):
+    _fields_ = (("i", c_int), ("x", c_double))
+
+
+def test_a_pointer_means_what_it_points_to(lib):
+    number = c_int(5)
+    address = ctypes.addressof(number)
+    for reference in (byref(number), pointer(number), c_void_p(address)):
+        assert lib.sum_ints(reference, 1) == 5
+        assert cb.address(reference) == cb.address(lib.echo_pointer(reference)) == address
+        assert cb.cast("int *", reference)[0] == 5
+    assert lib.length(c_char_p(b"four")) == lib.wide_length(ctypes.c_wchar_p("four")) == 4
+    assert lib.echo_pointer(POINTER(c_int)()) is lib.echo_pointer(c_void_p()) is None
+
+
+def test_c_writes_to_references_arrays_and_records(lib):
+    quotient, rest, point, text = c_int(), (c_int * 2)(), Point(1, 2), ctypes.create_string_buffer(b"abc")
+    lib.divide(7, 2, byref(quotient), byref(rest, ctypes.sizeof(c_int)))
+    for reference in (point, byref(point), pointer(point)):
+        lib.move_point(reference, 1, 1)
+    lib.shout(text)
+    assert (quotient.value, list(rest), point.x, point.y, text.value) == (3, [0, 1], 4, 5, b"ABC")
+
+
+def test_records_with_padding_and_pointers_to_pointers_fit(lib):
+    assert lib.func("echo_pointer", "void *(mixed *)")((Padded * 2)()) is not None
+    assert lib.func("echo_pointer", "void *(handle *)")(pointer(Padded())) is not None
+    for box in (c_char_p(), POINTER(c_int)()):
+        assert cb.address(lib.func("echo_pointer", "void *(char **)")(byref(box))) == ctypes.addressof(box)
+
+
+def test_types_and_bounds_are_checked(lib):
+    for wrong in (byref(c_int()), pointer(c_int()), (c_int * 2)()):
+        with raises(TypeError, "double", "int32"):
+            lib.scale(wrong, 1, 2.0)
+    with raises(TypeError, "point", "8 bytes", "16"):
+        lib.move_point(byref(Padded()), 1, 1)
+    with raises(TypeError, "big-endian"):
+        lib.sum_ints(pointer(c_int.__ctype_be__(1)), 1)
+    with raises(IndexError):
+        cb.cast("int *", byref((c_int * 2)(), 4))[1]
+
+
+def test_simple_values_are_numbers(lib):
+    assert (lib.echo_int32(c_int(5)), lib.echo_double(ctypes.c_float(1.5))) == (5, 1.5)
+    assert (lib.echo_bool(ctypes.c_bool(True)), lib.echo_uint8(ctypes.c_char(b"a"))) == (True, 97)
+    assert lib.sum_variadic("id", c_int(1), c_double(2.5)) == 3.5
+    with raises(OverflowError):
+        lib.echo_uint8(c_int(300))
+
+
+def test_function_pointers_serve_as_callbacks(lib):
+    assert lib.apply(ctypes.CFUNCTYPE(c_int, c_int)(lambda x: x + 1), 1) == 2
+    for module in (ctypes, callbridge.ctypes):
+        negate = module.CDLL(fixture("cases")).negate
+        assert lib.apply(negate, 1) == cb.func(negate, "int(int)")(1) == -1
+
+
+def test_a_field_or_a_cast_keeps_the_target_alive(lib):
+    for refer in (byref, pointer):
+        for keep in (lambda value: lib.shape(values=value), lambda value: cb.cast("int *", value)):
+            number = c_int(5)
+            watcher, kept = weakref.ref(number), keep(refer(number))
+            del number
+            gc.collect()
+            assert watcher() is not None
+            del kept
+            gc.collect()
+            assert watcher() is None
+
+
+def test_ctypes_is_not_imported_for_them(script):
+    finished = script("""
+        import abc, array, sys
+        sys.modules.pop("ctypes", None)
+        lib.sum_ints(abc.ABCMeta("Numbers", (array.array,), {})("i", [1]), 1)
+        print("ctypes" in sys.modules)
+    """)
+    assert finished.stdout.strip() == "False", finished.stderr
