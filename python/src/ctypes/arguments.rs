@@ -122,8 +122,8 @@ impl Parameter {
 
     #[inline(always)]
     fn as_data(&self, ctypes: &Ctypes, value: Any<'_>) -> Option<Given<Value>> {
-        // SAFETY: it is given live objects.
         let is = |value: Value, class: &Option<Py<PyType>>| {
+            // SAFETY: it is given live objects.
             class.as_ref().is_some_and(|class| unsafe { ffi::Py_TYPE(value) }.cast() == class.as_ptr())
         };
         let (this, plain) = (value.as_ptr(), self.plain);

@@ -23,6 +23,9 @@ use crate::types;
 /// How many record classes are remembered before the cache starts again.
 const MOST_CLASSES: usize = 256;
 
+/// A member's type and offset, and a bit-field's lowest bit and width.
+type Member<T> = (T, u64, Option<(u8, u8)>);
+
 /// All that a call depends on in a record. Classes that agree in it share one type.
 #[derive(PartialEq, Eq, Hash)]
 struct Layout {
@@ -30,8 +33,7 @@ struct Layout {
     size: u64,
     align: u64,
     required_align: u64,
-    /// Each member's type and offset, and a bit-field's lowest bit and width.
-    members: Vec<(Type, u64, Option<(u8, u8)>)>,
+    members: Vec<Member<Type>>,
 }
 
 /// The translator, with all that it has made.
@@ -91,7 +93,10 @@ impl Types {
             b'?' => namespace.shape(&Type::new(Kind::Bool)),
             _ if POINTER_CODES.contains(&code) => self.pointer(),
             _ => {
-                return Err(PyTypeError::new_err(format!("no C type has the code '{}'", code.escape_ascii())));
+                return Err(PyTypeError::new_err(format!(
+                    "no C type has the code '{}'",
+                    code.escape_ascii()
+                )));
             }
         })
     }
@@ -153,7 +158,7 @@ impl Types {
         };
         layout.required_align = layout.required_align.min(layout.align);
         let places = class.py().import("callbridge.ctypes._layout")?.call_method1("members", (class,))?;
-        for (class, offset, bits) in places.extract::<Vec<(Bound<'_, PyType>, u64, Option<(u8, u8)>)>>()? {
+        for (class, offset, bits) in places.extract::<Vec<Member<Bound<'_, PyType>>>>()? {
             layout.members.push((self.stored(&class, depth + 1)?, offset, bits));
         }
         Ok(layout)
@@ -161,7 +166,7 @@ impl Types {
 
     fn define(&self, layout: &Layout) -> (Type, Arc<Body>) {
         let &Layout { kind, size, align, required_align, ref members } = layout;
-        let field = |(index, (ty, offset, bits)): (usize, &(Type, u64, Option<(u8, u8)>))| Field {
+        let field = |(index, (ty, offset, bits)): (usize, &Member<Type>)| Field {
             name: Some(format!("_{index}").into()),
             ty: ty.clone(),
             offset: *offset,
