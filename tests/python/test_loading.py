@@ -29,9 +29,10 @@ def test_installed_libraries_load_with_no_subprocess(script):
     done = script("""
         import os
         os.environ["PATH"] = ""
-        print(cb.load("libm.so").func("double cos(double)")(0), cb.load("z").func("int zlibCompileFlags(void)")() > 0)
+        print(cb.load("libm.so").func("double cos(double)")(0))
+        print(cb.load("z").func("unsigned long adler32(unsigned long, void *, unsigned)")(0, None, 0))
     """)
-    assert done.stdout == "1.0 True\n"
+    assert done.stdout == "1.0\n1\n"
 
 
 def test_only_the_versioned_file_is_needed(tmp_path):

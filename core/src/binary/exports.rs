@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::table::{self, Cell, optional};
-use super::{Printable, demangle, search};
+use super::{Printable, demangle, parallel, search};
 use crate::Result;
 
 /// What an export is.
@@ -133,7 +133,8 @@ impl Exports {
                 "library": export.library,
             })
         };
-        self.symbols.iter().map(record).collect()
+        let shares = parallel::by_shares(&self.symbols, |share| share.iter().map(record).collect::<Vec<_>>());
+        shares.into_iter().flatten().collect()
     }
 }
 

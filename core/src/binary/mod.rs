@@ -12,6 +12,7 @@ mod format;
 pub(crate) mod identity;
 mod imports;
 pub(crate) mod link;
+mod parallel;
 pub(crate) mod search;
 mod table;
 

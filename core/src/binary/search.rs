@@ -114,7 +114,7 @@ fn listing(folder: &Path) -> impl Iterator<Item = String> + use<> {
 }
 
 /// The name, unless it has a folder in it.
-fn bare(name: &Path) -> Option<&str> {
+pub fn bare(name: &Path) -> Option<&str> {
     name.to_str().filter(|text| name.file_name().is_some_and(|last| last == *text))
 }
 

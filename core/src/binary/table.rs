@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
+use super::parallel;
+
 /// Text from a file, shown with its control characters escaped.
 pub struct Printable<'a>(pub &'a str);
 
@@ -29,7 +31,11 @@ pub fn optional(out: &mut String, value: Option<impl Display>) -> fmt::Result {
 
 /// Writes `rows` under the headings of `columns`. A column that is empty in every row is left out.
 /// The last one is not measured, so it may be long and costly.
-pub fn write<Row>(f: &mut fmt::Formatter<'_>, columns: &[(&str, Cell<Row>)], rows: &[Row]) -> fmt::Result {
+pub fn write<Row: Sync>(
+    f: &mut fmt::Formatter<'_>,
+    columns: &[(&str, Cell<Row>)],
+    rows: &[Row],
+) -> fmt::Result {
     let Some((&(last_heading, last_cell), columns)) = columns.split_last() else { return Ok(()) };
     let mut text = String::new();
     let mut shown = Vec::new();
@@ -47,19 +53,22 @@ pub fn write<Row>(f: &mut fmt::Formatter<'_>, columns: &[(&str, Cell<Row>)], row
     f.write_str("\n  ")?;
     shown.iter().try_for_each(|&(heading, _, width)| write!(f, "{heading:width$}  "))?;
     f.write_str(last_heading)?;
-    for row in rows {
-        text.clear();
-        text.push_str("  ");
-        for &(_, cell, width) in &shown {
-            let start = text.len();
-            cell(row, &mut text)?;
-            let padding = width + 2 - text[start..].chars().count();
-            text.extend(std::iter::repeat_n(' ', padding));
+    let lines = |rows: &[Row]| {
+        let (mut lines, mut line) = (String::new(), String::new());
+        for row in rows {
+            line.clear();
+            for &(_, cell, width) in &shown {
+                let start = line.len();
+                cell(row, &mut line)?;
+                let padding = width + 2 - line[start..].chars().count();
+                line.extend(std::iter::repeat_n(' ', padding));
+            }
+            last_cell(row, &mut line)?;
+            write!(lines, "\n  {}", Printable(line.trim_end_matches(' ')))?;
         }
-        last_cell(row, &mut text)?;
-        write!(f, "\n{}", Printable(text.trim_end_matches(' ')))?;
-    }
-    Ok(())
+        Ok(lines)
+    };
+    parallel::by_shares(rows, lines).into_iter().try_for_each(|lines| f.write_str(&lines?))
 }
 
 /// A number and its noun, such as `1 export` or `2 exports`.

@@ -9,7 +9,7 @@ use crate::binary::file::File;
 use crate::binary::identity::Role;
 use crate::binary::link::{self, Linked};
 use crate::binary::search::{self, Found};
-use crate::dl::{self, Mode, Refusal};
+use crate::dl::{self, Handle, Mode, Refusal};
 use crate::{Error, Result, bail, error};
 
 pub fn open(origin: &Origin, options: &OpenOptions) -> Result<Module> {
@@ -63,51 +63,61 @@ impl Request<'_> {
 
     fn one(&self, name: &Path) -> Result<Module> {
         search::check_name(name)?;
+        // A plain request means the same each time, so what was learnt from the last one still holds.
+        let key =
+            if search::bare(name).is_some() { Some(name.into()) } else { std::path::absolute(name).ok() };
+        let key = key.filter(|_| self.dirs.is_empty() && self.symbols.is_none());
+        let known = key.as_deref().and_then(residents::recall);
+        if let Some(handle) = self.first_to_open(known)? {
+            return Ok(Module::new(handle.into(), ModuleKind::Shared));
+        }
         match search::find(name, &self.dirs) {
-            Some(Found::File(file)) if matches!(file.role(), Some(Role::Archive | Role::Object)) => {
-                self.link(std::slice::from_ref(&file.path))
-            }
-            Some(Found::File(file))
-                if matches!(file.role(), Some(Role::ImportLibrary | Role::Definition)) =>
-            {
-                self.through_import_library(&file)
-            }
-            found => self.shared(name, found),
+            Some(Found::File(file)) => match file.role() {
+                Some(Role::Archive | Role::Object) => self.link(std::slice::from_ref(&file.path)),
+                Some(Role::ImportLibrary | Role::Definition) => self.through_import_library(&file),
+                _ => self.shared(name, Some(Found::File(file)), key.as_deref()),
+            },
+            found => self.shared(name, found, None),
         }
     }
 
-    fn shared(&self, name: &Path, found: Option<Found>) -> Result<Module> {
-        if found.is_some() {
-            self.refuse_symbols()?;
+    /// Tries each of `names` on the system's loader. Only a library's own refusal is an error.
+    fn first_to_open(&self, names: impl IntoIterator<Item = PathBuf>) -> Result<Option<Handle>> {
+        for name in names {
+            match dl::open(name.as_os_str(), self.mode) {
+                Ok(handle) => return Ok(Some(handle)),
+                Err(refusal) if refusal.by_initialiser => return Err(refused(&refusal)),
+                Err(_) => {}
+            }
         }
+        Ok(None)
+    }
+
+    fn shared(&self, name: &Path, found: Option<Found>, key: Option<&Path>) -> Result<Module> {
         let handle = match found {
-            Some(Found::File(file)) => return Ok(Module::new(self.load(&file, None)?, ModuleKind::Shared)),
-            Some(Found::Loaded(handle)) => {
-                match (self.mode.global || self.mode.flags.is_some()).then(|| handle.path()) {
-                    // Opening it again is what changes its mode.
-                    Some(Some(path)) => {
-                        dl::open(path.as_os_str(), self.mode).map_err(|refusal| refused(&refusal))?
-                    }
-                    _ => handle,
-                }
+            Some(Found::File(file)) => {
+                // What is wrong with the file matters more than what is wrong with the options.
+                file.identity().map_err(|flaw| file.error(&flaw))?;
+                self.refuse_symbols()?;
+                return Ok(Module::new(self.load(&file, None, key)?, ModuleKind::Shared));
             }
-            None => {
-                let attempts =
-                    search::system_names(name).into_iter().map(|name| dl::open(name.as_os_str(), self.mode));
-                let decisive =
-                    attempts.into_iter().find(|result| !result.as_ref().is_err_and(|r| !r.by_initialiser));
-                let decisive =
-                    decisive.ok_or_else(|| error!(Load, "{}", search::not_found(name, &self.dirs)))?;
-                decisive.map_err(|refusal| refused(&refusal))?
+            // Opening it again is what changes its mode.
+            Some(Found::Loaded(handle)) if self.mode.global || self.mode.flags.is_some() => {
+                self.first_to_open(handle.path())?.unwrap_or(handle)
             }
+            Some(Found::Loaded(handle)) => handle,
+            None => self
+                .first_to_open(search::system_names(name))?
+                .ok_or_else(|| error!(Load, "{}", search::not_found(name, &self.dirs)))?,
         };
+        self.refuse_symbols()?;
         Ok(Module::new(handle.into(), ModuleKind::Shared))
     }
 
     fn through_import_library(&self, file: &File) -> Result<Module> {
         let (dll, dirs) = search::dll_of(file, &self.dirs)?;
         let request = Request { dirs, ..*self };
-        let mut module = request.shared(&dll, search::find(&dll, &request.dirs))?;
+        let mut module = request.shared(&dll, search::find(&dll, &request.dirs), None)?;
         let exports = file.exports().map_err(|flaw| file.error(&flaw))?;
         module.ordinals = exports.into_iter().filter_map(|export| export.name.zip(export.ordinal)).collect();
         Ok(module)
@@ -117,7 +127,7 @@ impl Request<'_> {
         let (linked, output) = link::link(names, self.symbols, &self.dirs)?;
         let request =
             Request { dirs: self.dirs.iter().cloned().chain(linked.shared_folders()).collect(), ..*self };
-        let held = request.load(&output, Some(&linked))?;
+        let held = request.load(&output, Some(&linked), None)?;
         let (kept, _removed) = if ON_WINDOWS { (Some(linked), None) } else { (None, Some(linked)) };
         let mut module = Module::new(Held { linked: kept, ..held }, ModuleKind::Linked);
         let file_names: Vec<_> = names.iter().filter_map(|name| Some(name.file_name()?.into())).collect();
@@ -127,7 +137,8 @@ impl Request<'_> {
         Ok(module)
     }
 
-    fn load(&self, file: &File, linked: Option<&Linked>) -> Result<Held> {
+    /// Checks and loads `file`. If it stands alone, it is remembered under `key`.
+    fn load(&self, file: &File, linked: Option<&Linked>, key: Option<&Path>) -> Result<Held> {
         let path = residents::fresh_spelling(file);
         let attempt = |tree: &Tree| -> Result<Held, Refusal> {
             let handle = elsewhere::open_with(&path, &tree.added(), self.mode)?;
@@ -140,7 +151,12 @@ impl Request<'_> {
         };
         let quick = Tree::grow(file, &self.dirs, Depth::Private);
         let refusal = match quick.would_load().then(|| attempt(&quick)).transpose() {
-            Ok(Some(held)) => return Ok(held),
+            Ok(Some(held)) => {
+                if let Some(key) = key.filter(|_| quick.stands_alone()) {
+                    residents::remember(key, &path, file);
+                }
+                return Ok(held);
+            }
             Err(refusal) if refusal.by_initialiser => return Err(refused(&refusal)),
             other => other.err(),
         };

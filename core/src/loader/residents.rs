@@ -1,7 +1,8 @@
 //! What must be remembered of a library for longer than any module that stands for it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::binary::file::File;
@@ -9,6 +10,9 @@ use crate::dl::Handle;
 
 /// One reference to each library whose module was dropped without being closed.
 static ABANDONED: Mutex<BTreeMap<usize, Handle>> = Mutex::new(BTreeMap::new());
+
+/// For each name that has loaded, the path that it led to and the state of the file that was checked.
+static CHECKED: Mutex<BTreeMap<PathBuf, (PathBuf, Stamp)>> = Mutex::new(BTreeMap::new());
 
 /// Giving a reference back may run finalisers, so that is never done under this lock.
 fn lock<T>(table: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -29,6 +33,34 @@ pub fn release(handle: &Handle) {
         let kept = lock(&ABANDONED).remove(&handle.raw());
         drop(kept);
     }
+}
+
+/// What changes whenever a file is written or replaced.
+type Stamp = [u64; 5];
+
+#[cfg(unix)]
+fn stamp(file: &Metadata) -> Stamp {
+    use std::os::unix::fs::MetadataExt;
+    [file.dev(), file.ino(), file.len(), file.ctime().cast_unsigned(), file.ctime_nsec().cast_unsigned()]
+}
+
+#[cfg(windows)]
+fn stamp(file: &Metadata) -> Stamp {
+    use std::os::windows::fs::MetadataExt;
+    [0, 0, file.len(), file.creation_time(), file.last_write_time()]
+}
+
+/// Notes that `name` loaded from `path`, which spells `file`, with no help.
+pub fn remember(name: &Path, path: &Path, file: &File) {
+    if let Some(metadata) = &file.metadata {
+        lock(&CHECKED).insert(name.into(), (path.into(), stamp(metadata)));
+    }
+}
+
+/// The path that `name` loaded from, if that file is unchanged, and so needs no second search or check.
+pub fn recall(name: &Path) -> Option<PathBuf> {
+    let (path, earlier) = lock(&CHECKED).get(name).cloned()?;
+    path.metadata().is_ok_and(|now| stamp(&now) == earlier).then_some(path)
 }
 
 /// A path to `file` that the loader will not answer with an earlier build which is still loaded.

@@ -98,7 +98,7 @@ impl<'a> Tree<'a> {
                 needer += 1;
             }
         }
-        if depth == Depth::Everything || tree.nodes.len() > 1 && is_wine() {
+        if depth == Depth::Everything || !tree.stands_alone() && is_wine() {
             tree.check_symbols();
         }
         tree
@@ -162,7 +162,7 @@ impl<'a> Tree<'a> {
             return;
         }
         match (is_native.then(|| dl::loaded(name.as_ref())).flatten(), found) {
-            (Some(_), _) if self.depth == Depth::Private => return,
+            (Some(_), _) if self.depth == Depth::Private => node.status = Status::Loaded,
             (Some(handle), _) => {
                 (node.status, node.file) = (Status::Loaded, handle.path().and_then(|path| File::open(&path)));
             }
@@ -251,6 +251,11 @@ impl<'a> Tree<'a> {
             Place::Cache => ld_cache::PATH.into(),
         });
         places.collect()
+    }
+
+    /// Whether the library needs nothing but what is installed with the system.
+    pub fn stands_alone(&self) -> bool {
+        self.depth == Depth::Private && self.nodes.len() == 1
     }
 
     /// Whether nothing was found that would stop the load.
