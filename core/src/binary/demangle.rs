@@ -11,6 +11,9 @@ const LONGEST_MICROSOFT_NAME: usize = 1024;
 /// Back-references let a short name spell text of any length.
 const LONGEST_TEXT: usize = 16 * 1024;
 
+/// Microsoft's demangler cannot be stopped part way, so it is given no name that might repeat more.
+const MOST_COPIES: usize = 1 << 16;
+
 struct Bounded(String);
 
 impl DemangleWrite for Bounded {
@@ -30,12 +33,23 @@ fn itanium(name: &str, options: DemangleOptions) -> Option<String> {
     Some(text.0)
 }
 
+/// At most how many times one part of a Microsoft name is repeated once demangled. Each digit may
+/// refer back to a whole template or function type, and those end in `@@` and `@Z`.
+fn most_copies(name: &str) -> usize {
+    let stretches = name.split("@@").flat_map(|stretch| stretch.split("@Z"));
+    stretches
+        .map(|stretch| 1 + stretch.bytes().filter(u8::is_ascii_digit).count())
+        .fold(1, usize::saturating_mul)
+}
+
 fn microsoft(name: &str, flags: DemangleFlags) -> Option<String> {
-    if !name.starts_with('?') || name.len() > LONGEST_MICROSOFT_NAME {
+    if !name.starts_with('?') || name.len() > LONGEST_MICROSOFT_NAME || most_copies(name) > MOST_COPIES {
         return None;
     }
     // The demangler panics on some malformed names.
-    std::panic::catch_unwind(|| msvc_demangler::demangle(name, flags).ok()).ok()?
+    std::panic::catch_unwind(|| msvc_demangler::demangle(name, flags).ok())
+        .ok()?
+        .filter(|text| text.len() <= LONGEST_TEXT)
 }
 
 /// The declaration that a C++ symbol stands for, such as `geo::twice(int)`.

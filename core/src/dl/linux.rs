@@ -9,23 +9,34 @@ pub use libc::__errno_location as errno_location;
 
 use super::{Content, Folders, Handle};
 
+/// The public start of `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: *const c_char,
+}
+
 impl Handle {
+    fn link_map(&self) -> Option<&LinkMap> {
+        let mut map: *const LinkMap = std::ptr::null();
+        // SAFETY: the result is written in place, and lasts as long as the handle.
+        unsafe {
+            libc::dlinfo(self.raw as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            map.as_ref()
+        }
+    }
+
     /// The file that it was loaded from.
     pub fn path(&self) -> Option<PathBuf> {
-        /// The public start of `struct link_map`.
-        #[repr(C)]
-        struct LinkMap {
-            bias: usize,
-            name: *const c_char,
-        }
-        let mut map: *const LinkMap = std::ptr::null();
-        // SAFETY: the handle is live, so its link map and the name in it are too.
-        let path = unsafe {
-            libc::dlinfo(self.raw as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-            to_path(map.as_ref()?.name)
-        };
+        // SAFETY: a link map's name is a C string.
+        let path = unsafe { to_path(self.link_map()?.name) };
         // Only the program has no name.
         std::path::absolute(path).or_else(|_| std::env::current_exe()).ok()
+    }
+
+    /// Whether the symbol at `address` is the library's own, and not that of one which it needs.
+    pub fn owns(&self, address: usize) -> bool {
+        self.link_map().is_some_and(|map| map.bias == place(address).bias)
     }
 }
 
@@ -83,6 +94,8 @@ struct Place {
     address: usize,
     /// How many loaded files come before the one that holds it.
     file_index: usize,
+    /// How far that file was moved when it was loaded.
+    bias: usize,
     /// The flags of its segment, if it lies in one.
     flags: Option<u32>,
     /// Whether that segment also holds the file's headers, and so its constants.
@@ -97,7 +110,8 @@ fn place(address: usize) -> Place {
         let (info, place) = unsafe { (&*info, &mut *place.cast::<Place>()) };
         // SAFETY: the description counts its own program headers.
         let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let offset = place.address.wrapping_sub(info.dlpi_addr as usize);
+        place.bias = info.dlpi_addr as usize;
+        let offset = place.address.wrapping_sub(place.bias);
         for header in headers.iter().filter(|h| offset.wrapping_sub(h.p_vaddr as usize) < h.p_memsz as usize)
         {
             match header.p_type {

@@ -22,6 +22,11 @@ unsafe extern "C" {
 }
 
 impl Handle {
+    /// dyld does not say cheaply whose a symbol is, so any may be another library's.
+    pub fn owns(&self, _: usize) -> bool {
+        false
+    }
+
     /// The path that it was loaded by. For a library in the shared cache, no file is there.
     pub fn path(&self) -> Option<PathBuf> {
         let names = (0.._dyld_image_count()).rev().map(|index| _dyld_get_image_name(index));

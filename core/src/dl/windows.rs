@@ -109,6 +109,11 @@ impl Handle {
         unsafe { GetProcAddress(self.raw as HMODULE, name) }.map(|address| address as usize)
     }
 
+    /// A lookup in a DLL never goes on to those that it needs.
+    pub fn owns(&self, _: usize) -> bool {
+        true
+    }
+
     /// The file that it was loaded from.
     pub fn path(&self) -> Option<PathBuf> {
         [512, LONGEST_PATH].into_iter().find_map(|room| {

@@ -51,7 +51,11 @@ impl Module {
 
     fn named_function(&self, name: &str, signature: &Signature) -> Result<usize> {
         if let Some(address) = self.c_function(name, signature)? {
-            return Ok(address);
+            // The C library's `log` must not hide a C++ function of that name in the library itself.
+            let is_own =
+                self.kind == ModuleKind::Process || self.with_handle(|h| Some(h.owns(address))) == Some(true);
+            let own_overload = || self.symbol(Key::Name(cxx::choose(name, signature, self).ok()??));
+            return Ok(if is_own { address } else { own_overload().unwrap_or(address) });
         }
         let mut suffixes = signature.types().filter_map(text_suffix);
         if let Some(suffix) = suffixes.next().filter(|&first| suffixes.all(|other| other == first))

@@ -152,6 +152,9 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Image<'a, Elf> {
         image.check_segments()?;
         if let Some(segment) = segments.iter().rfind(|segment| segment.p_type(endian) == elf::PT_DYNAMIC) {
             let count = segment.p_filesz(endian).into() as usize / size_of::<Elf::Dyn>();
+            if count == 0 {
+                return Err(Flaw::new(Cause::NotALibrary, "holds only a library's debug information"));
+            }
             let entries: &[Elf::Dyn] =
                 image.at(segment.p_vaddr(endian).into())?.read_slice_at(0, count).unwrap_or_default();
             let end = entries.iter().position(|entry| entry.d_tag(endian) == elf::DT_NULL);
@@ -159,6 +162,8 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Image<'a, Elf> {
             image.strings = image.table(elf::DT_STRTAB)?.unwrap_or_default();
             image.check_dynamic()?;
         }
+        let is_static_program = header.e_type(endian) == elf::ET_EXEC;
+        ensure(is_static_program || !image.dynamic.is_empty(), "it has no dynamic section")?;
         Ok(image)
     }
 
@@ -183,7 +188,10 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Image<'a, Elf> {
             )
         };
         for segment in self.segments.iter().filter(is_read) {
-            let end = memory(segment).start.saturating_add(segment.p_filesz(endian).into());
+            // Zeroed thread-local variables take no room in the library.
+            let is_tls = segment.p_type(endian) == elf::PT_TLS;
+            let size = if is_tls { segment.p_filesz(endian) } else { segment.p_memsz(endian) };
+            let end = memory(segment).start.saturating_add(size.into());
             ensure(end <= mapped_to.saturating_add(0xFFFF), "a segment lies outside the library")?;
         }
         Ok(())
@@ -198,6 +206,18 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Image<'a, Elf> {
             let fits = size == 0 || self.table(table)?.is_some_and(|bytes| bytes.len() as u64 >= size);
             ensure(fits, "one of its tables runs out of its segment")?;
         }
+        let orphan =
+            |(part, whole): (DynamicTag, DynamicTag)| self.value(part).is_some_and(|n| n > 0) && !has(whole);
+        let sizes = TABLES.into_iter().filter_map(|(table, size)| Some((size?, table)));
+        let versions = [(elf::DT_VERNEEDNUM, elf::DT_VERNEED), (elf::DT_VERNEED, elf::DT_VERSYM)];
+        ensure(!sizes.chain(versions).any(orphan), "one of its tables is missing")?;
+        let relative =
+            self.value(elf::DT_RELACOUNT).unwrap_or(0).saturating_mul(size_of::<Elf::Rela>() as u64);
+        ensure(relative <= self.value(elf::DT_RELASZ).unwrap_or(0), "its relocations are miscounted")?;
+        // Big-endian PowerPC points at descriptors of these functions, which are data.
+        let starts = [elf::DT_INIT, elf::DT_FINI].into_iter().filter_map(|tag| self.value(tag));
+        let mut starts = starts.filter(|_| self.endian == Endianness::Little);
+        ensure(starts.all(|address| self.is_code(address)), "its initialiser is not code")?;
         // The loader asserts these, and a failed assertion ends the process.
         let entries = [
             (elf::DT_RELA, elf::DT_RELAENT, size_of::<Elf::Rela>()),
@@ -223,6 +243,10 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Image<'a, Elf> {
             let bytes = segment.data(self.endian, self.data).ok()?.get(offset..)?;
             (!bytes.is_empty()).then_some((segment, bytes))
         })
+    }
+
+    fn is_code(&self, address: u64) -> bool {
+        self.find(address).is_some_and(|(segment, _)| segment.p_flags(self.endian).contains(elf::PF_X))
     }
 
     fn at(&self, address: u64) -> Parsed<&'a [u8]> {
@@ -344,10 +368,9 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Image<'a, Elf> {
                 continue;
             }
             let address = symbol.st_value(endian).into();
-            let in_code = || self.find(address).is_some_and(|(s, _)| s.p_flags(endian).contains(elf::PF_X));
             let kind = match symbol.st_type() {
                 elf::STT_FUNC | elf::STT_GNU_IFUNC => ExportKind::Function,
-                elf::STT_NOTYPE if in_code() => ExportKind::Function,
+                elf::STT_NOTYPE if self.is_code(address) => ExportKind::Function,
                 _ => ExportKind::Data,
             };
             exports.push(Export {

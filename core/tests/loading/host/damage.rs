@@ -55,6 +55,17 @@ fn a_library_cut_or_zeroed_from_any_point_is_an_error() {
 }
 
 #[test]
+fn a_name_that_would_demangle_without_end_is_left_as_it_is() {
+    let microsoft: String = (0..9).map(|n| format!("P6AX{}@Z", n.to_string().repeat(9))).collect();
+    let itanium: String =
+        (0..5).map(|n| format!("PFv{}E", format!("S{}_", (b'0' + 2 * n) as char).repeat(9))).collect();
+    let text =
+        format!("EXPORTS\n?f@@YAXPAH{microsoft}@Z\n_Z1fPiPc{itanium}\n?f@@YAX{}H@Z", "PA".repeat(50_000));
+    let names = exports(Workshop::new(&[("x.def", &text)], "").file("x.def")).unwrap().symbols;
+    assert_eq!(names.iter().map(|export| export.demangled()).collect::<Vec<_>>(), [None, None, None]);
+}
+
+#[test]
 fn seeded_damage_never_crashes_a_reader() {
     let rounds = std::env::var("CALLBRIDGE_DAMAGE_ROUNDS").map_or(400, |rounds| rounds.parse().unwrap());
     let zoo = zoo();

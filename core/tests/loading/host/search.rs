@@ -64,6 +64,14 @@ fn a_run_path_serves_dependencies_and_the_librarys_folder_does_not() {
 }
 
 #[test]
+fn a_librarys_own_cxx_function_comes_before_the_c_librarys() {
+    let source =
+        "extern \"C\" int puts(const char *); int getpid() { return -1; } int say() { return puts(\"\"); }";
+    let workshop = Workshop::new(&[("own.cpp", source)], "g++ -shared -fPIC own.cpp -o own.so");
+    assert_eq!(call(&open(workshop.file("own.so")).unwrap(), "getpid"), -1);
+}
+
+#[test]
 fn a_missing_version_is_named() {
     let script = "build() { echo \"$1 { global: *; };\" > map; gcc -shared -DN=1 n.c -Wl,--version-script=map -o libv.so; }
                   build V2; gcc -shared -fPIC user.c -L. -lv -Wl,-rpath,'$ORIGIN' -o user.so; build V1";
