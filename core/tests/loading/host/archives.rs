@@ -15,10 +15,10 @@ fn link(files: &[PathBuf], symbols: Option<&[&str]>) -> Result<Module> {
 }
 
 fn plain_archive() -> Workshop {
-    let foo = "#include <stdio.h>\nint calls; int foo(void) { return fflush(stderr) + ++calls; }";
-    let bar = "#include <math.h>\ndouble x = 27; int bar(void) { return lround(cbrt(x)); }";
+    let counts = "#include <stdio.h>\nint calls; int foo(void) { return fflush(stderr) + ++calls; }";
+    let rounds = "#include <math.h>\ndouble x = 27; int bar(void) { return lround(cbrt(x)); }";
     Workshop::new(
-        &[("foo.c", foo), ("bar.c", bar)],
+        &[("foo.c", counts), ("bar.c", rounds)],
         "gcc -c foo.c bar.c; ar rcs liball.a foo.o bar.o; ar rcsT thin.a bar.o",
     )
 }
@@ -49,8 +49,8 @@ fn a_plain_archive_loads_whole_or_in_part() {
 fn an_archive_lists_its_members() {
     let archive = plain_archive();
     let listed = exports(archive.file("liball.a")).unwrap().to_json();
-    let foo = listed.as_array().unwrap().iter().find(|export| export["name"] == "foo").unwrap();
-    assert_eq!((&foo["member"], &foo["kind"]), (&"foo.o".into(), &"function".into()));
+    let record = listed.as_array().unwrap().iter().find(|export| export["name"] == "foo").unwrap();
+    assert_eq!((&record["member"], &record["kind"]), (&"foo.o".into(), &"function".into()));
     assert_says(imports(archive.file("liball.a")).unwrap(), &["bar.o   cbrt", "foo.o   stderr"]);
     assert!(diagnose(archive.file("liball.a"), &[]).unwrap().would_load);
 }
