@@ -31,6 +31,7 @@ pub mod host;
 pub mod library;
 mod lifetime;
 pub mod loader;
+pub mod luajit;
 pub mod macro_call;
 #[allow(unsafe_code)]
 pub mod memory;

@@ -83,6 +83,11 @@ impl Library {
         Self::new(module, options, None)
     }
 
+    /// Takes over a library whose declarations are those of `namespace`. It must never be unloaded.
+    pub fn sharing(module: Module, namespace: &Namespace) -> Self {
+        Self { namespace: namespace.share(), module }
+    }
+
     fn new(module: Module, options: &Options, origin: Option<(Origin, OpenOptions)>) -> Self {
         let namespace = Namespace::configured(module.target(), |namespace| {
             namespace.name = module.name().into();

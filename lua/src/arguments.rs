@@ -52,8 +52,14 @@ impl Lua {
         if given as usize > N {
             bail!(Type, "too many arguments for {usage}: got {given}");
         }
+        Ok(self.first_arguments())
+    }
+
+    /// The first `N` arguments, with `nil` for those that were left out. Any others are dropped.
+    #[inline(always)]
+    pub fn first_arguments<const N: usize>(self) -> [Value; N] {
         self.set_height(N as c_int);
-        Ok(std::array::from_fn(|index| index as Value + 1))
+        std::array::from_fn(|index| index as Value + 1)
     }
 
     /// A string that is `what` the caller wants.

@@ -62,7 +62,7 @@ fn assign(lua: Lua) -> Returns {
 
 /// The index that the second argument, of this `kind`, stands for.
 #[inline(always)]
-pub fn position(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> callbridge_core::Result<i64> {
+fn position(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> callbridge_core::Result<i64> {
     (kind == Kind::Number).then(|| lua.to_int(2)).flatten().map_or_else(|| data.position(2), Ok)
 }
 

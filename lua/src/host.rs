@@ -36,6 +36,14 @@ pub struct Root {
     serial: i64,
 }
 
+/// The code of a stand-in, which is never called.
+static STAND_IN: mlua::ffi::lua_CFunction = {
+    extern "C-unwind" fn nothing(_: *mut mlua::ffi::lua_State) -> c_int {
+        0
+    }
+    nothing
+};
+
 impl Lua {
     #[inline(always)]
     pub fn push_owned(self, value: Owned) {
@@ -118,6 +126,26 @@ impl Lua {
             Some(known) => Ok(known),
             None => make().inspect(|&made| self.set_entry(table, key, Some(made))),
         }
+    }
+
+    /// A function that stands in for another as the function of a callback, so that that can be changed.
+    pub fn new_stand_in(self) -> Value {
+        self.push_nil();
+        self.push_c_function(STAND_IN, 1);
+        self.top()
+    }
+
+    /// Has the callback of a `stand_in` run `function`. It gives `false` if that is no stand-in.
+    pub fn redirect(self, stand_in: Value, function: Value) -> bool {
+        let is_stand_in = self.to_c_function(stand_in).is_some_and(|own| std::ptr::fn_addr_eq(own, STAND_IN));
+        let Some(serial) = self.get_entry(self.table(Table::Serials), stand_in).filter(|_| is_stand_in)
+        else {
+            return false;
+        };
+        self.set_entry(self.table(Table::Functions), serial, Some(function));
+        self.push(function);
+        self.set_first_upvalue(stand_in);
+        true
     }
 
     /// Pushes an address or another of the core's keys. A number holds any of them.

@@ -36,6 +36,7 @@ mod arguments;
 mod binary;
 mod ctype;
 mod data;
+mod ffi;
 #[allow(unsafe_code)]
 mod function;
 mod library;

@@ -36,7 +36,7 @@ const METAMETHODS: Entries = &[
     ("__newindex", entry!(assign)),
     ("__call", entry!(c_name)),
     ("__pairs", entry!(pairs)),
-    ("__close", entry!(|lua| receiver(lua)?.unload().map(|_| 0))),
+    ("__close", entry!(|lua| receiver(lua)?.unload_with(lua).map(|_| 0))),
     ("__tostring", entry!(show)),
 ];
 
@@ -253,6 +253,6 @@ fn new(lua: Lua) -> Returns {
 
 fn unload(lua: Lua) -> Returns {
     let [_] = lua.arguments("lib:unload()")?;
-    lua.push_bool(receiver(lua)?.unload()?);
+    lua.push_bool(receiver(lua)?.unload_with(lua)?);
     Ok(1)
 }

@@ -6,12 +6,13 @@ use callbridge_core::call::{self, Function};
 use callbridge_core::convert::{self, mismatch};
 use callbridge_core::host::{Fact, Host};
 use callbridge_core::memory::{self, Data};
-use callbridge_core::shape::{Rules, TypeRef};
+use callbridge_core::shape::{Namespace, Rules, TypeRef};
 use callbridge_core::{Result, callback, error};
 
 use crate::class::Class;
 use crate::entry::{Entries, Returns, entry};
 use crate::stack::{Kind, Lua, Value};
+use crate::state::Table;
 use crate::{binary, ctype, data, library};
 
 const FUNCTIONS: Entries = &[
@@ -47,6 +48,7 @@ const FUNCTIONS: Entries = &[
 /// Returns a new `callbridge` table.
 pub fn open(lua: Lua) -> Returns {
     if !lua.has_classes(Rules::Native) {
+        lua.set_namespace(Namespace::new(Rules::Native), Table::Links);
         lua.define_class(Rules::Native, Class::Data, None, &[data::METAMETHODS]);
         lua.define_class(Rules::Native, Class::Finalized, Some(Class::Data), &[data::FINALIZER]);
         lua.define_class(Rules::Native, Class::Type, None, &[ctype::METAMETHODS]);
@@ -59,7 +61,7 @@ pub fn open(lua: Lua) -> Returns {
 }
 
 fn resolve(lua: Lua, ty: Value) -> Result<TypeRef<'static>> {
-    lua.namespace().resolve(lua, ty)
+    lua.namespace(Rules::Native).resolve(lua, ty)
 }
 
 fn new(lua: Lua) -> Returns {
@@ -81,29 +83,32 @@ fn addressof(lua: Lua) -> Returns {
 fn address(lua: Lua) -> Returns {
     let [value] = lua.arguments("address(value)")?;
     let address = memory::address_of(lua, value)? as u128;
-    Ok(lua.one_result(memory::exact_integer(lua, lua.namespace(), address.into())?))
+    Ok(lua.one_result(memory::exact_integer(lua, lua.namespace(Rules::Native), address.into())?))
 }
 
 fn type_of(lua: Lua) -> Returns {
     let [value] = lua.arguments("typeof(value)")?;
-    Ok(lua.one_result(lua.new_type(lua.namespace().type_of(lua, value)?)?))
+    Ok(lua.one_result(lua.new_type(lua.namespace(Rules::Native).type_of(lua, value)?)?))
 }
 
 fn sizeof(lua: Lua) -> Returns {
     let [value] = lua.arguments("sizeof(type)")?;
-    lua.push_int(lua.namespace().size_of(lua, value)? as i64);
+    lua.push_int(lua.namespace(Rules::Native).size_of(lua, value)? as i64);
     Ok(1)
 }
 
 fn alignof(lua: Lua) -> Returns {
     let [value] = lua.arguments("alignof(type)")?;
-    lua.push_int(lua.namespace().type_of(lua, value)?.footprint()?.align as i64);
+    lua.push_int(lua.namespace(Rules::Native).type_of(lua, value)?.footprint()?.align as i64);
     Ok(1)
 }
 
 fn offsetof(lua: Lua) -> Returns {
     let [ty, field] = lua.arguments("offsetof(type, field)")?;
-    lua.push_int(lua.namespace().type_of(lua, ty)?.offset_of(&lua.string(field, "a field's name")?)? as i64);
+    lua.push_int(
+        lua.namespace(Rules::Native).type_of(lua, ty)?.offset_of(&lua.string(field, "a field's name")?)?
+            as i64,
+    );
     Ok(1)
 }
 
@@ -139,7 +144,7 @@ fn gc(lua: Lua) -> Returns {
     Ok(lua.one_result(memory::gc(lua, pointer, destructor)?))
 }
 
-fn free(lua: Lua) -> Returns {
+pub fn free(lua: Lua) -> Returns {
     let [data] = lua.arguments("free(data)")?;
     Data::of(lua, data)?.free().map(|()| 0)
 }
@@ -171,7 +176,7 @@ fn va_arg(lua: Lua) -> Returns {
 fn func(lua: Lua) -> Returns {
     let [pointer, signature, options] = lua.arguments("func(address, signature, options)")?;
     let options = library::call_options(lua, options)?;
-    lua.push_function(Function::at_address(lua, lua.namespace(), pointer, signature, &options)?);
+    lua.push_function(Function::at_address(lua, lua.namespace(Rules::Native), pointer, signature, &options)?);
     Ok(1)
 }
 

@@ -6,18 +6,23 @@ use callbridge_core::host::Host;
 use mlua::ffi::lua_State;
 
 use crate::entry::run;
-use crate::module;
 use crate::stack::Lua;
+use crate::{ffi, module};
 
 #[cfg_attr(feature = "module", unsafe(no_mangle))]
 unsafe extern "C-unwind" fn luaopen_callbridge(raw: *mut lua_State) -> c_int {
-    #[cfg(windows)]
-    crate::system::stay_loaded();
     // SAFETY: Lua is calling this function, which owns nothing.
     unsafe { run(Lua::attach(raw), module::open) }
 }
 
-/// Lets the scripts in `lua` require `callbridge`. The state needs the `package` library.
+/// Lua finds this in the same file, when it has no `callbridge/ffi` of its own.
+#[cfg_attr(feature = "module", unsafe(no_mangle))]
+unsafe extern "C-unwind" fn luaopen_callbridge_ffi(raw: *mut lua_State) -> c_int {
+    // SAFETY: as above.
+    unsafe { run(Lua::attach(raw), ffi::open) }
+}
+
+/// Lets the scripts in `lua` require `callbridge` and `callbridge.ffi`. The state needs the `package` library.
 ///
 /// # Safety
 ///
@@ -25,7 +30,10 @@ unsafe extern "C-unwind" fn luaopen_callbridge(raw: *mut lua_State) -> c_int {
 /// program itself.
 pub unsafe fn register(lua: &mlua::Lua) -> mlua::Result<()> {
     // SAFETY: the caller's promise.
-    lua.preload_module("callbridge", unsafe { lua.create_c_function(luaopen_callbridge)? })
+    unsafe {
+        lua.preload_module("callbridge", lua.create_c_function(luaopen_callbridge)?)?;
+        lua.preload_module("callbridge.ffi", lua.create_c_function(luaopen_callbridge_ffi)?)
+    }
 }
 
 /// The module's table, which no script can reach unless the program hands it over. The program can

@@ -229,6 +229,11 @@ impl Lua {
         unsafe { ffi::lua_getupvalue(self.raw, closure, 1) };
     }
 
+    /// Pops a value into the first upvalue of a closure that has one.
+    pub fn set_first_upvalue(self, closure: Value) {
+        unsafe { ffi::lua_setupvalue(self.raw, closure, 1) };
+    }
+
     /// Pushes a userdata of `size` bytes. Only one that `has_user_value` can be given one.
     #[inline(always)]
     pub fn push_userdata(self, size: usize, has_user_value: bool) -> NonNull<u8> {
@@ -383,6 +388,26 @@ impl Lua {
         self.push_c_function(copy, 0);
         self.push_pointer(ptr::from_ref(&bytes));
         self.protected_call(1, 1)
+    }
+
+    /// Reads `[table, key]` onto the stack, or assigns `[table, key, value]`, with their metamethods. If
+    /// that fails, the error is left instead.
+    pub fn try_index(self, operands: &[Value]) -> bool {
+        unsafe extern "C-unwind" fn index(raw: *mut lua_State) -> c_int {
+            match unsafe { ffi::lua_gettop(raw) } {
+                2 => _ = unsafe { ffi::lua_gettable(raw, 1) },
+                _ => unsafe { ffi::lua_settable(raw, 1) },
+            }
+            1
+        }
+        self.push_c_function(index, 0);
+        operands.iter().for_each(|&operand| self.push(operand));
+        self.protected_call(operands.len() as c_int, 1)
+    }
+
+    /// Pushes the function for a chunk of the binding's own Lua.
+    pub fn push_chunk(self, source: &str, name: &std::ffi::CStr) {
+        unsafe { ffi::luaL_loadbuffer(self.raw, source.as_ptr().cast(), source.len(), name.as_ptr()) };
     }
 
     /// The `FILE *` of one of Lua's own files, unless that is closed.

@@ -46,11 +46,15 @@ pub enum Table {
     Metatables,
     /// What those metatables are copies of.
     Templates,
+    /// From a record's identity to what `ffi.metatype` gave it.
+    Metatypes,
+    /// From C data to what `ffi.gc` gave it.
+    Finalizers,
     /// The metatable of the userdata that releases a finalized owner.
     Reaper,
 }
 
-const WEAKNESS: [&str; Table::Reaper as usize + 1] = ["k", "k", "v", "k", "", "", "v", "", ""];
+const WEAKNESS: [&str; Table::Reaper as usize + 1] = ["k", "k", "v", "k", "", "", "v", "", "", "k", ""];
 
 /// It lies in a userdata, so it can be read for as long as Lua code can run.
 #[derive(Default)]
@@ -58,8 +62,9 @@ pub struct State {
     /// `None` once the state is closed. Nothing else may be used then.
     shared: Cell<Option<&'static Shared>>,
     pub recent: Recent,
-    /// Where types that are given as text are read, apart from a library's.
-    namespace: Cell<Option<&'static Namespace>>,
+    pub has_metatypes: Cell<bool>,
+    /// Where types that are given as text are read, for each set of rules.
+    namespaces: [Cell<Option<&'static Namespace>>; Rules::LuaJit as usize + 1],
     this: Cell<c_int>,
     tables: [Cell<c_int>; WEAKNESS.len()],
     serial: Cell<i64>,
@@ -147,6 +152,8 @@ impl Lua {
 
     /// Fills the new state on top of the stack.
     fn furnish(self) {
+        #[cfg(windows)]
+        crate::system::stay_loaded();
         let (state, this) = (self.state, self.top());
         self.push(this);
         state.this.set(self.register());
@@ -161,7 +168,6 @@ impl Lua {
         let (pointer, queue) = (ptr::from_ref(state).cast_mut(), Mutex::new(Some(VecDeque::new())));
         let shared = Arc::new(Shared { turns: Turns::default(), state: pointer.into(), queue });
         state.shared.set(Some(self.keep(this, shared)));
-        state.namespace.set(Some(self.keep(self.table(Table::Links), Namespace::new(Rules::Native))));
         self.set_finalizer(self.new_table(), finalizer!(close));
         self.set_metatable(this);
         self.set_finalizer(self.table(Table::Reaper), finalizer!(reap));
@@ -178,9 +184,14 @@ impl Lua {
     }
 
     /// The declarations that belong to no library.
-    pub fn namespace(self) -> &'static Namespace {
-        // SAFETY: every entry point checks that the state is open.
-        unsafe { self.state.namespace.get().unwrap_unchecked() }
+    #[inline(always)]
+    pub fn namespace(self, rules: Rules) -> &'static Namespace {
+        self.state.namespaces[rules as usize].get().expect("a module sets its namespace when it is opened")
+    }
+
+    /// Sets the namespace for its rules. It lasts as long as `keeper`, which is to the end.
+    pub fn set_namespace(self, namespace: Arc<Namespace>, keeper: Table) {
+        self.state.namespaces[namespace.rules as usize].set(Some(self.keep(self.table(keeper), namespace)));
     }
 
     /// Pushes the userdata that the state lies in.

@@ -27,12 +27,15 @@ pub struct Unit {
     pub read_once: Vec<FileId>,
     /// The macro that guards the whole of a header.
     pub guards: FxHashMap<FileId, Symbol>,
+    /// Whether [`Scope::follow_luajit`](crate::Scope::follow_luajit) was called.
+    pub is_luajit: bool,
 }
 
 impl Unit {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            is_luajit: false,
             names: Names::new(target),
             files: Files::new(),
             search: SearchPath::new(target),

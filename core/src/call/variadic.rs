@@ -33,11 +33,16 @@ pub(super) fn plan_for<'a, H: Host>(
         move |error: Error| error.at(format_args!("{} argument {}", function.label(), index + 1))
     };
     let format =
-        function.format.filter(|format| format.param < base.inputs && namespace.rules == Rules::Native);
+        function.format.filter(|format| format.param < base.inputs && namespace.rules != Rules::Ctypes);
     let mut wanted = WantedList::new();
     if let Some(format) = format
-        && read_format(host, base, format, args.get(format.param), &mut wanted)
-            .map_err(at_argument(format.param))?
+        && match read_format(host, base, format, args.get(format.param), &mut wanted) {
+            // LuaJIT checks no format, so there one that does not fit is passed over.
+            read if namespace.rules == Rules::LuaJit => {
+                read.unwrap_or(false) && base.inputs + wanted.len() == args.count()
+            }
+            read => read.map_err(at_argument(format.param))?,
+        }
     {
         let given = args.count() - base.inputs;
         if given != wanted.len() {

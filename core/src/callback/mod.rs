@@ -75,6 +75,15 @@ pub fn new<H: Host>(host: H, ty: TypeRef<'_>, function: H::Value) -> Result<H::O
     Ok(owner)
 }
 
+/// The function that [`new`] was given, if `data` is a callback.
+pub fn function<H: Host>(data: Data<'_, H>) -> Result<Option<H::Owned>> {
+    data.check_open()?;
+    match data.region().map(|region| region.resource) {
+        Some(Resource::Callback) => data.host().link(Some(data.value()), links::ACTION),
+        _ => Ok(None),
+    }
+}
+
 /// The callback that stands for `function` as a pointer of type `shape`, while the function lives.
 pub(crate) fn implicit<H: Host>(host: H, shape: &Shape, function: H::Value) -> Result<H::Owned> {
     host.companion(function, std::ptr::from_ref(shape.inner()).addr(), || match shape.namespace().rules {

@@ -4,8 +4,9 @@
 
 use super::{bit_field, check_buffer, count, initialise, mismatch, text};
 use crate::host::{Fact, Host, TextKind};
+use crate::luajit::initialise::{self as luajit, Items};
 use crate::memory::{self, Data, Object, Place, Role};
-use crate::shape::{Form, Member, Shape, TypeRef};
+use crate::shape::{Form, Member, Rules, Shape, TypeRef};
 use crate::{Result, bail};
 
 /// Assigns a whole array or record. On an error nothing has changed.
@@ -108,6 +109,13 @@ pub(crate) fn fill_array<H: Host>(
         Ok(())
     };
     match (host.inspect(value)?, element.text_unit()) {
+        (Fact::Sequence(_) | Fact::Mapping, _) if element.namespace().rules == Rules::LuaJit => {
+            luajit::fill_array(host, (element, length), place, Items::Table(value), true)
+        }
+        (Fact::Text(given), Some(1)) if element.namespace().rules == Rules::LuaJit => {
+            place.write_bytes(&given.bytes[..given.bytes.len().min(length)]);
+            Ok(())
+        }
         (Fact::Sequence(given), _) => {
             check_room(given, "items")?;
             host.each_item(value, |index, item| {
@@ -180,6 +188,9 @@ pub(crate) fn fill_record<H: Host>(
     value: H::Value,
 ) -> Result<()> {
     match host.inspect(value)? {
+        Fact::Sequence(_) | Fact::Mapping if record.namespace().rules == Rules::LuaJit => {
+            luajit::fill_record(host, record, place, Items::Table(value))
+        }
         Fact::Sequence(_) => {
             host.each_item(value, |index, item| fill_position(host, record, place, index, item))
         }
@@ -231,7 +242,12 @@ pub(crate) fn fill_named<H: Host>(
 }
 
 #[inline]
-fn fill_member<H: Host>(host: H, member: &Member, record: Place<'_, H>, item: H::Value) -> Result<()> {
+pub(crate) fn fill_member<H: Host>(
+    host: H,
+    member: &Member,
+    record: Place<'_, H>,
+    item: H::Value,
+) -> Result<()> {
     let (shape, place) = (member.shape(), record.at(member.offset));
     let filled = match member.bits {
         Some(bits) => bit_field::store(host, shape, bits, place, item),

@@ -15,7 +15,7 @@ pub(crate) use buffer::{buffer_format, check_buffer, check_contiguous};
 pub use integer::Integer;
 pub(crate) use number::{
     cast_number, half_of, new_integer, number, plain_f32, plain_f64, plain_int, read_complex, read_float,
-    read_integer, whole_number,
+    read_integer, truncated, whole_number,
 };
 pub use number::{count, index};
 

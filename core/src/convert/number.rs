@@ -132,7 +132,9 @@ pub(super) fn integer<H: Host>(
     let rules = shape.namespace().rules;
     let integer = match whole_number(host, value)? {
         Some(integer) => integer,
-        None if rules == Rules::LuaJit => truncated(host, value)?,
+        None if rules == Rules::LuaJit => {
+            enumerator(host, shape, value).map_or_else(|| truncated(host, value), Ok)?
+        }
         None => match number(host, value)? {
             Fact::Bool(value) if is_truth_value(shape.ty()) => i64::from(value).into(),
             _ => return Err(mismatch(host, "an integer", value)),
@@ -145,13 +147,19 @@ pub(super) fn integer<H: Host>(
     Ok(Integer::wrapped(integer.bits(), width, signed))
 }
 
+/// The constant of the enum `shape` that a string names.
+fn enumerator<H: Host>(host: H, shape: &Shape, name: H::Value) -> Option<Integer> {
+    let (Kind::Enum(enumeration), name) = (shape.ty().kind(), host.text(name)?.bytes) else { return None };
+    enumeration.values.iter().find(|(known, _)| known.as_bytes() == name).map(|&(_, value)| value.into())
+}
+
 /// Whether an integer type stands for true and false, as Win32's do.
 fn is_truth_value(ty: &Type) -> bool {
     ty.alias().is_some_and(|alias| matches!(&**alias, "BOOL" | "WINBOOL" | "BOOLEAN"))
 }
 
 /// What a C cast to an integer starts from.
-fn truncated<H: Host>(host: H, value: H::Value) -> Result<Integer> {
+pub(crate) fn truncated<H: Host>(host: H, value: H::Value) -> Result<Integer> {
     match number(host, value)? {
         Fact::Int(integer) => Ok(integer),
         Fact::Bool(value) => Ok(i64::from(value).into()),

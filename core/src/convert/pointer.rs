@@ -4,11 +4,10 @@ use std::borrow::Cow;
 
 use super::{check_buffer, mismatch, text};
 use crate::call::Function;
-use crate::callback;
 use crate::host::{Buffer, Fact, Host, Item};
 use crate::memory::{self, Data, Made, Object, Place, Resource, Role};
 use crate::shape::{Form, Rules, Shape, TypeRef};
-use crate::{Error, Result, bail, error};
+use crate::{Error, Result, bail, callback, error, luajit};
 
 /// What a script value points to. Whoever uses the pointer keeps this in place for long enough.
 pub(crate) enum Pointee<'a, H: Host> {
@@ -85,7 +84,7 @@ pub(crate) fn resolve<'a, H: Host>(
             }
             pointee
         }
-        Fact::Function(function) if target.form == Form::Void || target.matches(function.shape()) => {
+        Fact::Function(function) if target.form == Form::Void || may_point_to(target, function.shape()) => {
             Pointee::Function(function)
         }
         Fact::Callable if target.form == Form::Function => {
@@ -134,13 +133,15 @@ fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result
     }
     let fits = target.form == Form::Void
         || own.form == Form::Void
-        || target.matches(element)
+        || may_point_to(target, element)
         || (target.is_raw() && (is_memory || own.is_raw()))
         || (data.role() == Role::Array && target.form == Form::Array && data.ty() == target.into());
     if !fits || data.role() == Role::Number {
         return Err(mismatch(host, &format!("a pointer to '{}'", target.ty().unqualified()), data.value()));
     }
-    if !target.is_const && data.region().is_some_and(|region| region.immutable) {
+    // LuaJIT's programs cast their strings, to pass them where an API omits `const`.
+    let may_write = !target.is_const && shape.namespace().rules != Rules::LuaJit;
+    if may_write && data.region().is_some_and(|region| region.immutable) {
         bail!(
             Type,
             "this '{}' is read-only memory, and C may write through this pointer; pass a copy, or declare it const",
@@ -149,6 +150,11 @@ fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result
     }
     callback::hand_over(data)?;
     Ok(Pointee::Data(data))
+}
+
+/// Whether a pointer to `target` may hold the address of a value of type `own`.
+fn may_point_to(target: &Shape, own: &Shape) -> bool {
+    target.matches(own) || (target.namespace().rules == Rules::LuaJit && luajit::is_alike(target, own))
 }
 
 /// Memory for a list of elements, or for the fields of one record.
@@ -219,6 +225,14 @@ pub(super) fn store<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value:
         Pointee::Function(function) => place.write_pointer(host, function.address()?, None),
         Pointee::Script(callback) => {
             place.write_pointer(host, Data::of(host, host.borrow(&callback))?.address(), Some(value))
+        }
+        Pointee::Text(Cow::Borrowed(bytes), 1)
+            if shape.namespace().rules == Rules::LuaJit && shape.inner().is_const =>
+        {
+            keep(
+                bytes.as_ptr().expose_provenance(),
+                &memory::cast(host, shape.inner().pointer().into(), value)?,
+            )
         }
         Pointee::Text(bytes, unit) => keep_new(text::copy(host, shape.inner(), &bytes, unit)?),
         Pointee::Made(made) => keep_new(made),

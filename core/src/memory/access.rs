@@ -20,11 +20,16 @@ impl<H: Host> Data<'_, H> {
     /// Writes what [`Data::field`] reads.
     #[inline(always)]
     pub fn set_field(self, name: &[u8], value: H::Value) -> Result<()> {
-        let written = match self.find(name) {
-            Some(member) => self.write_member(member, value),
-            None => return self.set_other_field(name, value),
-        };
-        written.map_err(|error| self.at_field(error, name))
+        match self.find(name) {
+            Some(member) => self.set_member(member, value),
+            None => self.set_other_field(name, value),
+        }
+    }
+
+    /// Writes a member that [`Data::find`] gave.
+    #[inline(always)]
+    pub fn set_member(self, member: &Member, value: H::Value) -> Result<()> {
+        self.write_member(member, value).map_err(|error| self.at_field(error, member.name.as_bytes()))
     }
 
     /// The member called `name`, if this is a record or points to one that has it.
@@ -76,7 +81,6 @@ impl<H: Host> Data<'_, H> {
         Ok(array)
     }
 
-    /// Writes a member that [`Data::find`] gave.
     #[inline(always)]
     fn write_member(self, member: &Member, value: H::Value) -> Result<()> {
         if member.bits.is_some() || member.is_tail {

@@ -96,13 +96,17 @@ impl<'a> Operands<'a> {
 pub fn operate<H: Host>(host: H, operator: Operator, left: H::Value, right: H::Value) -> Result<H::Owned> {
     let pointer =
         |value| Some(Data::new(host, value, host.object(value)?)).filter(|data| data.role != Role::Number);
+    let count = |data: Data<'_, H>, value| match data.shape().namespace().rules {
+        Rules::LuaJit => crate::luajit::integer(host, value),
+        _ => data.position(value),
+    };
     match (operator, pointer(left), pointer(right)) {
         (Subtract, Some(end), Some(start)) => {
             return exact_integer(host, end.object.shape().namespace(), end.distance(&start)?.into());
         }
-        (Add, Some(data), None) => return data.advance(data.position(right)?),
-        (Add, None, Some(data)) => return data.advance(data.position(left)?),
-        (Subtract, Some(data), None) => return data.advance(data.position(right)?.saturating_neg()),
+        (Add, Some(data), None) => return data.advance(count(data, right)?),
+        (Add, None, Some(data)) => return data.advance(count(data, left)?),
+        (Subtract, Some(data), None) => return data.advance(count(data, right)?.saturating_neg()),
         _ => {}
     }
     let operands = Operands::of(host, left, right)?;

@@ -192,7 +192,7 @@ pub(crate) fn initialised<'a, H: Host>(host: H, mut ty: TypeRef<'_>, init: H::Va
 }
 
 /// Like [`zeroed`], with room for `tail` elements of a flexible array member.
-fn with_tail<'a, H: Host>(host: H, ty: TypeRef<'_>, tail: Option<usize>) -> Result<Made<'a, H>> {
+pub(crate) fn with_tail<'a, H: Host>(host: H, ty: TypeRef<'_>, tail: Option<usize>) -> Result<Made<'a, H>> {
     let (Some(length), Some(member)) = (tail, tail.and_then(|_| ty.shape.fields().ok()?.flexible())) else {
         return zeroed(host, ty);
     };

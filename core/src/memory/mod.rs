@@ -19,7 +19,7 @@ use std::ptr::NonNull;
 
 pub use arithmetic::{Operator, compare, equal, exact_integer, operate};
 pub use contents::Export;
-pub(crate) use create::{Blueprint, Made, borrowed, boxed, copied, initialised, variable, zeroed};
+pub(crate) use create::{Blueprint, Made, borrowed, boxed, copied, initialised, variable, with_tail, zeroed};
 pub use create::{construct, new};
 pub(crate) use pointer::with_destructor;
 pub use pointer::{address_of, cast, gc};
@@ -281,8 +281,13 @@ impl<H: Host> Place<'_, H> {
     }
 
     #[inline(always)]
-    pub fn clear(self, size: usize) {
+    pub fn fill(self, size: usize, byte: u8) {
         // SAFETY: as in `read`.
-        unsafe { (self.address as *mut u8).write_bytes(0, size) }
+        unsafe { (self.address as *mut u8).write_bytes(byte, size) }
+    }
+
+    #[inline(always)]
+    pub fn clear(self, size: usize) {
+        self.fill(size, 0);
     }
 }

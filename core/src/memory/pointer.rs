@@ -4,7 +4,7 @@ use super::{Blueprint, Data, Object, Region, Resource, Role, borrowed, links};
 use crate::callback;
 use crate::convert::{self, Integer, mismatch};
 use crate::host::{Fact, Host};
-use crate::shape::{Form, Shape, TypeRef};
+use crate::shape::{Form, Rules, Shape, TypeRef};
 use crate::{Result, bail, error};
 
 /// The C cast. A pointer keeps the owner and bounds of what it was made from, and an integer wraps.
@@ -31,7 +31,9 @@ fn cast_to_pointer<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H
             return pointer(object.address).publish(host, data.owner());
         }
         Fact::Text(text) => {
-            if shape.inner().text_unit().is_some_and(|unit| unit > 1) {
+            if shape.inner().text_unit().is_some_and(|unit| unit > 1)
+                && shape.namespace().rules != Rules::LuaJit
+            {
                 let copy = super::new(host, shape.inner().array().into(), Some(value))?;
                 return cast_to_pointer(host, shape, host.borrow(&copy));
             }

@@ -275,6 +275,14 @@ impl<'a, H: Host> Data<'a, H> {
 }
 
 impl Object {
+    /// Whether it was made as an [`Ownership::Finalized`](crate::host::Ownership::Finalized) owner.
+    pub fn needs_release(&self) -> bool {
+        self.region().is_some_and(|region| {
+            matches!(region.resource, Resource::Heap(_) | Resource::Guarded | Resource::Callback)
+                && std::ptr::eq(self, region.first_object())
+        })
+    }
+
     /// Whether scripts may not write through it.
     #[inline(always)]
     pub fn is_read_only(&self) -> bool {

@@ -121,7 +121,7 @@ impl Scope {
         self.unit.transaction(|unit| {
             let (edits, bodies) = (unit.names.edits(), unit.bodies.len());
             let mut prototype = parser(unit, text, splices)?.whole(read)?;
-            if unit.bodies.len() > bodies {
+            if unit.bodies.len() > bodies && !unit.is_luajit {
                 let earlier = self.unnamed.entry(text.into()).or_default();
                 let is_same =
                     |ty: &&Type| unit.names.edits() == edits && ty.is_compatible(&prototype.ty, unit.target);
@@ -146,6 +146,12 @@ impl Scope {
             }
         };
         placeholders.iter().map(splice).collect()
+    }
+
+    /// Follows LuaJIT: a function, variable or typedef that conflicts with an earlier one is ignored, and
+    /// each reading of `struct { ... }` is a new type.
+    pub fn follow_luajit(&mut self) {
+        self.unit.is_luajit = true;
     }
 
     /// What `name` means: as a macro, as a declaration, as a built-in name or tag, or to a source.

@@ -204,6 +204,11 @@ impl Shape {
         &self.ty
     }
 
+    /// A number that it shares with the types that differ from it only in typedef names and qualifiers.
+    pub fn identity(&self) -> u64 {
+        self.identity
+    }
+
     /// The namespace that owns it.
     #[inline(always)]
     pub fn namespace(&self) -> &Namespace {

@@ -30,6 +30,7 @@ impl Parser<'_> {
             Repeat::Conflicts if self.is_shipped(*at) => self.set(name, Ok(new)),
             // The script knows better than a header, and a header better than our stand-ins.
             Repeat::Conflicts if self.is_shipped(name.at) || (name.at.in_header() && !at.in_header()) => {}
+            Repeat::Conflicts if self.input.unit.is_luajit && !matches!(new, Entity::Constant(_)) => {}
             Repeat::Conflicts => {
                 let word = self.spelling(name);
                 let conflict = self.conflict(name, &describe(word, &new), &describe(word, old), *at);

@@ -1,0 +1,232 @@
+//! LuaJIT's `ffi` API, where it differs from callbridge's own by more than a name.
+//!
+//! Its conversions of single values are branches on [`Rules::LuaJit`] in `convert`.
+
+pub(crate) mod initialise;
+mod types;
+
+use std::sync::Arc;
+
+use initialise::{Items, fill_array, fill_record};
+pub use types::{declare, describe, is_type, size_of, type_name, type_of};
+
+use crate::convert::{self, mismatch};
+use crate::host::{Fact, Host};
+use crate::memory::{self, Data, Role};
+use crate::shape::{Form, Namespace, Rules, Shape, Step, TypeRef};
+use crate::types::Kind;
+use crate::{Result, bail, error};
+
+/// The one namespace that all of a program's libraries share.
+pub fn namespace() -> Result<Arc<Namespace>> {
+    let namespace = Namespace::new(Rules::LuaJit);
+    namespace.with_scope(|scope| scope.follow_luajit());
+    namespace.apply(Step::Define("complex".into(), "_Complex".into()))?;
+    Ok(namespace)
+}
+
+/// An index or a count, without its fraction.
+#[inline]
+pub fn integer<H: Host>(host: H, value: H::Value) -> Result<i64> {
+    host.int(value).map_or_else(|| convert::truncated(host, value).map(|integer| integer.bits() as i64), Ok)
+}
+
+/// A length or size.
+pub fn count<H: Host>(host: H, value: H::Value) -> Result<usize> {
+    let count = integer(host, value)?;
+    usize::try_from(count).map_err(|_| error!(Value, "{count} cannot be a length"))
+}
+
+/// Whether a pointer to one may stand for a pointer to the other, though C would not allow it.
+pub(crate) fn is_alike(a: &Shape, b: &Shape) -> bool {
+    match (a.form.integer(), b.form.integer()) {
+        (Some((width, _)), Some((other, _))) => width == other,
+        _ if a.form == Form::Pointer && b.form == Form::Pointer => is_alike(a.inner(), b.inner()),
+        _ => a.form == Form::Function && b.form == Form::Function,
+    }
+}
+
+/// The type of the elements whose number is given when a value is made.
+#[inline]
+fn variable_part(ty: TypeRef<'_>) -> Option<&Shape> {
+    match ty.shape.form {
+        Form::Array => ty.length.is_none().then(|| ty.shape.inner()),
+        Form::Record => {
+            let tail = ty.shape.fields().ok()?.flexible()?.shape();
+            tail.length().is_none().then(|| tail.inner())
+        }
+        _ => None,
+    }
+}
+
+/// `new`: `args` are the number of elements, if that is variable, and then the initialisers.
+#[inline]
+pub fn new<H: Host>(host: H, ty: TypeRef<'_>, args: &[H::Value]) -> Result<H::Owned> {
+    match args {
+        [] if ty.shape.form.is_aggregate() => memory::new(host, ty, None),
+        _ => initialised(host, ty, args).map_err(|error| error.at(format_args!("new {ty}"))),
+    }
+}
+
+fn initialised<H: Host>(host: H, ty: TypeRef<'_>, mut args: &[H::Value]) -> Result<H::Owned> {
+    let (shape, mut length) = (ty.shape, None);
+    if !shape.form.is_aggregate() {
+        return scalar(host, shape, args);
+    }
+    if let (Some(_), [first, rest @ ..]) = (variable_part(ty), args)
+        && (shape.form == Form::Array || !matches!(host.inspect(*first)?, Fact::Sequence(_) | Fact::Mapping))
+    {
+        (length, args) = (Some(count(host, *first)?), rest);
+    }
+    let made = match shape.form {
+        Form::Array => memory::zeroed(host, TypeRef { shape, length: ty.length.or(length) })?,
+        _ => memory::with_tail(host, ty, length)?,
+    };
+    let (place, elements) = (made.place(host), made.object.length().map(|length| (shape.inner(), length)));
+    let (items, is_whole) = match *args {
+        [only] => match host.inspect(only)? {
+            Fact::Sequence(_) | Fact::Mapping => (Items::Table(only), false),
+            Fact::Text(_) => {
+                (Items::Arguments(args), elements.is_some() && shape.inner().text_unit().is_some())
+            }
+            Fact::Object(object) => (Items::Arguments(args), object.ty() == made.object.ty()),
+            _ => (Items::Arguments(args), false),
+        },
+        _ => (Items::Arguments(args), false),
+    };
+    match elements {
+        Some((element, length)) if is_whole => {
+            convert::aggregate::fill_array(host, element, length, place, args[0])?
+        }
+        None if is_whole => convert::initialise(host, shape, place, args[0])?,
+        Some(elements) => fill_array(
+            host,
+            elements,
+            place,
+            items,
+            length.is_none() || matches!(items, Items::Arguments(_)),
+        )?,
+        None => fill_record(host, shape, place, items)?,
+    }
+    Ok(made.value)
+}
+
+/// A number as C data, or a pointer.
+fn scalar<H: Host>(host: H, shape: &Shape, args: &[H::Value]) -> Result<H::Owned> {
+    let made = memory::zeroed(host, shape.into())?;
+    let place = made.place(host);
+    match *args {
+        [] => {}
+        [only] => convert::initialise(host, shape, place, only)?,
+        [_, _] if shape.form == Form::Complex => {
+            fill_array(host, (convert::half_of(shape), 2), place, Items::Arguments(args), false)?;
+        }
+        _ => bail!(Index, "too many items for '{shape}'"),
+    }
+    match shape.form {
+        form if form.is_arithmetic() => memory::boxed(host, shape, place.bytes(shape.size()?)),
+        form if form.is_pointer() => convert::load(host, shape, place),
+        _ => Ok(made.value),
+    }
+}
+
+/// `cast`. A number stays C data, so that it keeps its type in arithmetic and after `...`.
+pub fn cast<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<H::Owned> {
+    if !ty.shape.form.is_arithmetic() {
+        return memory::cast(host, ty, value);
+    }
+    let number = match host.text(value) {
+        Some(_) if matches!(ty.shape.ty().kind(), Kind::Enum(_)) => host.own(value),
+        Some(_) => memory::cast(host, ty, host.borrow(&pointer(host, ty.shape.namespace(), value)?.1))?,
+        None => memory::cast(host, ty, value)?,
+    };
+    scalar(host, ty.shape, &[host.borrow(&number)])
+}
+
+/// `tonumber` of C data: the nearest of the script's own numbers, if it is a number.
+pub fn to_number<H: Host>(host: H, value: H::Value) -> Result<H::Owned> {
+    match convert::number(host, value)? {
+        Fact::Int(integer) => match integer.to_i64().filter(|&int| H::holds(int)) {
+            Some(int) => host.new_int(int),
+            None => host.new_float(integer.to_f64()),
+        },
+        Fact::Float(float) | Fact::Complex(float, _) => host.new_float(float),
+        Fact::Bool(truth) => host.new_int(truth.into()),
+        _ => Ok(host.null()),
+    }
+}
+
+/// Whatever converts to `void *`, as C data, with the script value that it lies in.
+fn pointer<'a, H: Host>(host: H, namespace: &Namespace, value: H::Value) -> Result<(Data<'a, H>, H::Owned)> {
+    let owned = match host.inspect(value)? {
+        Fact::Object(object) if object.role() != Role::Number => host.own(value),
+        Fact::Text(_) | Fact::Address(_) => memory::cast(host, namespace.void().pointer().into(), value)?,
+        _ => return Err(mismatch(host, "a pointer", value)),
+    };
+    Ok((Data::of(host, host.borrow(&owned))?, owned))
+}
+
+/// `string`: `size` bytes, or those before the NUL.
+pub fn string<H: Host>(
+    host: H,
+    namespace: &Namespace,
+    source: H::Value,
+    size: Option<usize>,
+) -> Result<H::Owned> {
+    if size == Some(0) {
+        return host.new_bytes(&[]);
+    }
+    let (source, _kept) = pointer(host, namespace, source)?;
+    match size {
+        Some(size) => host.new_bytes(source.access(0, checked(size)?)?.place.bytes(size)),
+        None => source.with_bytes(None, 1, |bytes| host.new_bytes(bytes)),
+    }
+}
+
+/// `copy`: `size` bytes, or a whole string with its NUL.
+pub fn copy<H: Host>(
+    host: H,
+    namespace: &Namespace,
+    [target, source]: [H::Value; 2],
+    size: Option<usize>,
+) -> Result<()> {
+    let text = host.text(source).map(|text| text.bytes);
+    let Some(size) = size.or(text.map(|text| text.len() + 1)) else {
+        bail!(Type, "copy needs a size, unless it copies a string")
+    };
+    if size == 0 {
+        return Ok(());
+    }
+    let (target, _kept) = pointer(host, namespace, target)?;
+    let target = target.write_access(0, checked(size)?)?;
+    match text.and_then(|text| text.get(..size)) {
+        Some(bytes) => target.place.write_bytes(bytes),
+        None => {
+            let (source, _kept) = pointer(host, namespace, source)?;
+            target.place.write_bytes(source.access(0, size)?.place.bytes(size));
+        }
+    }
+    Ok(())
+}
+
+/// `fill`: sets `size` bytes to `byte`.
+pub fn fill<H: Host>(host: H, namespace: &Namespace, target: H::Value, size: usize, byte: u8) -> Result<()> {
+    if size > 0 {
+        let (target, _kept) = pointer(host, namespace, target)?;
+        target.write_access(0, checked(size)?)?.place.fill(size, byte);
+    }
+    Ok(())
+}
+
+fn checked(size: usize) -> Result<usize> {
+    isize::try_from(size)
+        .map(|_| size)
+        .map_err(|_| error!(Overflow, "{size} bytes is more than memory holds"))
+}
+
+/// Runs the finalizer that `gc` gave to `data`.
+pub fn finalize<H: Host>(host: H, finalizer: H::Value, data: H::Value) {
+    if let Err(error) = crate::call::keeping_errno(|| host.invoke(finalizer, &[data])) {
+        host.report(error);
+    }
+}

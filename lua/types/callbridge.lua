@@ -1,0 +1,226 @@
+---@meta callbridge
+
+---A C pointer, array, struct, union or box. Arrays index from 0, and a box's contents are `value`.
+---@class callbridge.Data
+---@field [string] any
+---@field [integer] any
+---@operator add(integer): callbridge.Data
+---@operator sub(integer): callbridge.Data
+---@operator sub(callbridge.Data): integer
+---@operator len: integer
+---@overload fun(...): any
+
+---A C type. Calling it makes owned memory.
+---@class callbridge.Type
+---@overload fun(...): callbridge.Data
+
+---@alias callbridge.TypeLike string|callbridge.Type
+
+---@class callbridge.LoadOptions
+---@field header? string|string[] Headers to read.
+---@field include_dirs? string|string[] Folders to look for headers in.
+---@field defines? table<string, string|number|boolean> Macros to define first.
+---@field search_dirs? string|string[] Folders to look for the library and its dependencies in.
+---@field symbols? string[] From static archives, link only what these names need.
+---@field global? boolean Whether libraries loaded later may use its symbols.
+---@field blocking? boolean Has no effect in Lua.
+
+---@class callbridge.FuncOptions
+---@field fails_on? integer|boolean The result that raises the system's error. NULL is 0.
+---@field free? function The C function that frees the result.
+---@field blocking? boolean Has no effect in Lua.
+
+---A loaded library. Its fields are the declared C names, and `lib "new"` is the C name `new`.
+---@class callbridge.Library
+---@field [string] any
+---@overload fun(name: string): any
+local Library = {}
+
+---Binds a function by its prototype, by its declared name, or by a name or ordinal and a signature.
+---@param name string|integer
+---@param signature? callbridge.TypeLike
+---@param options? callbridge.FuncOptions
+---@return function
+---@overload fun(self, prototype: string, options: callbridge.FuncOptions): function
+function Library:func(name, signature, options) end
+
+---An exported variable, whose contents are its `value`.
+---@param name string
+---@param type? callbridge.TypeLike
+---@return callbridge.Data
+function Library:var(name, type) end
+
+---Reads C declarations.
+---@param text string
+function Library:declare(text) end
+
+---Reads a header.
+---@param header string
+function Library:include(header) end
+
+---Reads a type in this library's declarations.
+---@param text callbridge.TypeLike
+---@return callbridge.Type
+function Library:type(text) end
+
+---Zeroed, owned memory of a type from this library's declarations.
+---@param type callbridge.TypeLike
+---@param init? any
+---@return callbridge.Data
+function Library:new(type, init) end
+
+---Unloads it. The result is false if something else still holds it in the process.
+---@return boolean
+function Library:unload() end
+
+---@class callbridge
+---@field version string
+local cb = {}
+
+---Loads a library by its path or bare name. A list links static archives, and nil is this process.
+---@param name? string|string[]
+---@param options? callbridge.LoadOptions
+---@return callbridge.Library
+function cb.load(name, options) end
+
+---Zeroed, owned memory.
+---@param type callbridge.TypeLike
+---@param init? any
+---@return callbridge.Data
+function cb.new(type, init) end
+
+---The C cast. A pointer keeps its owner and bounds, and an integer wraps.
+---@param type callbridge.TypeLike
+---@param value any
+---@return any
+function cb.cast(type, value) end
+
+---A pointer to `data`, or to one of its fields.
+---@param data callbridge.Data
+---@param field? string
+---@return callbridge.Data
+function cb.addressof(data, field) end
+
+---The address that a value stands for.
+---@param value callbridge.Data|function|nil
+---@return integer
+function cb.address(value) end
+
+---@param value callbridge.TypeLike|callbridge.Data|function
+---@return callbridge.Type
+function cb.typeof(value) end
+
+---@param type callbridge.TypeLike|callbridge.Data
+---@return integer
+function cb.sizeof(type) end
+
+---@param type callbridge.TypeLike|callbridge.Data
+---@return integer
+function cb.alignof(type) end
+
+---@param type callbridge.TypeLike|callbridge.Data
+---@param field string A name, or a path such as `corners[1].x`.
+---@return integer
+function cb.offsetof(type, field) end
+
+---A copy of C characters as UTF-8: `length` of them, or those before the NUL.
+---@param pointer callbridge.Data
+---@param length? integer
+---@return string
+function cb.string(pointer, length) end
+
+---A copy of C memory.
+---@param pointer callbridge.Data
+---@param size? integer
+---@return string
+function cb.bytes(pointer, size) end
+
+---The same memory as an array of bytes.
+---@param pointer callbridge.Data
+---@param size? integer
+---@return callbridge.Data
+function cb.buffer(pointer, size) end
+
+---The elements from `start` up to but not including `stop`, as an array over the same memory.
+---@param array callbridge.Data
+---@param start? integer
+---@param stop? integer
+---@return callbridge.Data
+function cb.slice(array, start, stop) end
+
+---`pairs` for an array, a struct or a library, in every version of Lua.
+---@param value callbridge.Data|callbridge.Library
+---@return fun(): any, any
+function cb.pairs(value) end
+
+---A pointer that calls `destructor` with this one, when it is freed or collected.
+---@param pointer callbridge.Data?
+---@param destructor function
+---@return callbridge.Data
+function cb.gc(pointer, destructor) end
+
+---Releases owned memory, a `gc` pointer or a callback now.
+---@param data callbridge.Data
+function cb.free(data) end
+
+---A C function pointer. Once C has it, it lives until it is freed.
+---@param type callbridge.TypeLike
+---@param fn function
+---@return callbridge.Data
+function cb.callback(type, fn) end
+
+---Runs the callbacks that C threads made while the script was running, and counts them.
+---@return integer
+function cb.poll() end
+
+---The next argument in a `va_list` that a callback received.
+---@param list callbridge.Data
+---@param type callbridge.TypeLike
+---@return any
+function cb.va_arg(list, type) end
+
+---A function for a raw function pointer.
+---@param address integer|callbridge.Data|function
+---@param signature callbridge.TypeLike
+---@param options? callbridge.FuncOptions
+---@return function
+function cb.func(address, signature, options) end
+
+---Calls a C function over arrays in one native loop. `{ out = array }` may follow them.
+---@param fn function
+---@param ... any
+---@return callbridge.Data
+function cb.map(fn, ...) end
+
+---`errno` as this thread's last call left it. A `value` sets it for the next.
+---@param value? integer
+---@return integer
+function cb.errno(value) end
+
+---Like `errno`, for `GetLastError()`.
+---@param value? integer
+---@return integer
+function cb.last_error(value) end
+
+---A function's prototype and origin, or what `tostring` gives for a library, a type or data.
+---@param value any
+---@return string
+function cb.describe(value) end
+
+---What a library or a file of any platform offers.
+---@param library string|callbridge.Library
+---@return table[]
+function cb.exports(library) end
+
+---What it needs, by library.
+---@param library string|callbridge.Library
+---@return table[]
+function cb.imports(library) end
+
+---Whether it would load, and what would stop it.
+---@param library string|callbridge.Library
+---@param options? { search_dirs: string|string[] }
+---@return { would_load: boolean, text: string, problems: table[], dependencies: table[] }
+function cb.diagnose(library, options) end
+
+return cb
