@@ -62,6 +62,21 @@ impl Lua {
         Owned::Pushed(self.top())
     }
 
+    /// Calls the function below the top `arguments` values.
+    #[inline(always)]
+    pub fn call(self, arguments: c_int, results: c_int) -> Result<()> {
+        // The other versions count their own calls through C, and stop at about this depth.
+        const DEEPEST: usize = 100;
+        let (nesting, step) = (&self.state.nesting, usize::from(cfg!(feature = "luajit")));
+        if step > 0 && nesting.get() == DEEPEST {
+            bail!(Memory, "C stack overflow");
+        }
+        nesting.update(|depth| depth + step);
+        let has_returned = self.protected_call(arguments, results);
+        nesting.update(|depth| depth - step);
+        if has_returned { Ok(()) } else { Err(self.pop_error()) }
+    }
+
     /// The number of items in a table whose keys are all positions. A hole is a `nil` item.
     fn item_count(self, table: Value) -> Option<usize> {
         let (height, border) = (self.height(), self.length(table));
@@ -390,7 +405,7 @@ unsafe impl Host for Lua {
         }
         self.push(function);
         args.iter().for_each(|&arg| self.push(arg));
-        if self.protected_call(args.len() as c_int, 1) { Ok(self.pushed()) } else { Err(self.pop_error()) }
+        self.call(args.len() as c_int, 1).map(|()| self.pushed())
     }
 
     fn root(self, function: Value) -> Result<Root> {

@@ -63,6 +63,8 @@ pub struct State {
     shared: Cell<Option<&'static Shared>>,
     pub recent: Recent,
     pub has_metatypes: Cell<bool>,
+    /// How many of our calls into Lua are running, where Lua does not count them itself.
+    pub nesting: Cell<usize>,
     /// Where types that are given as text are read, for each set of rules.
     namespaces: [Cell<Option<&'static Namespace>>; Rules::LuaJit as usize + 1],
     this: Cell<c_int>,

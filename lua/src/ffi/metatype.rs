@@ -99,11 +99,7 @@ fn forward(lua: Lua, handler: Value, count: usize) -> Returns {
     lua.reserve(count);
     lua.push(handler);
     (1..=count as Value).for_each(|argument| lua.push(argument));
-    if lua.protected_call(count as Value, mlua::ffi::LUA_MULTRET) {
-        Ok(lua.height() - height)
-    } else {
-        Err(lua.pop_error())
-    }
+    lua.call(count as Value, mlua::ffi::LUA_MULTRET).map(|()| lua.height() - height)
 }
 
 fn dispatch(lua: Lua, event: &str, built_in: fn(Lua) -> Returns) -> Returns {

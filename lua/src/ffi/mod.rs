@@ -74,7 +74,7 @@ pub fn open(lua: Lua) -> Returns {
     lua.push(ffi);
     lua.push_entry(entry!(is_cdata), &[]);
     lua.push_entry(entry!(|lua| Ok(lua.one_result(luajit::to_number(lua, 1)?))), &[]);
-    if lua.protected_call(3, 1) { Ok(1) } else { Err(lua.pop_error()) }
+    lua.call(3, 1).map(|()| 1)
 }
 
 fn namespace(lua: Lua) -> &'static Namespace {
