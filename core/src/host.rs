@@ -180,6 +180,10 @@ pub unsafe trait Host: Copy + 'static {
     fn text<'a>(self, value: Self::Value) -> Option<Text<'a>>;
     /// The value as C data. This probe never misses.
     fn object<'a>(self, value: Self::Value) -> Option<&'a Object>;
+    /// Whether the value is `None` or `nil`.
+    fn is_null(self, value: Self::Value) -> bool {
+        matches!(self.inspect(value), Ok(Fact::Null))
+    }
     /// What the value is.
     fn inspect<'a>(self, value: Self::Value) -> Result<Fact<'a>>;
     /// The name of the value's type, for messages.

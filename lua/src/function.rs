@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use callbridge_core::call::Function;
+use callbridge_core::call::{Function, ROUTES};
+use callbridge_core::each_route;
 use mlua::ffi::{self, lua_CFunction, lua_State};
 
 use crate::entry::run;
@@ -19,22 +20,19 @@ struct Bound {
 }
 
 /// In a static, so that each has one address to be recognised by.
-static ENTRIES: [lua_CFunction; 2] = [call::<false>, call::<true>];
+static ENTRIES: [lua_CFunction; ROUTES] = each_route!(call);
 
-unsafe extern "C-unwind" fn call<const IS_NUMERIC: bool>(raw: *mut lua_State) -> c_int {
-    // SAFETY: Lua is calling a closure from `push_function`, which chose the entry. `run` checks the state.
+unsafe extern "C-unwind" fn call<const ROUTE: usize>(raw: *mut lua_State) -> c_int {
+    // SAFETY: Lua is calling a closure from `push_function`. `run` checks the state.
     unsafe {
         let Bound { state, function } = *ffi::lua_touserdata(raw, ffi::lua_upvalueindex(1)).cast();
-        run(Lua { raw, state }, |lua| match IS_NUMERIC {
-            true => (*function).call_numeric(lua, lua.arguments_from(1)),
-            false => (*function).call(lua, lua.arguments_from(1)),
-        })
+        run(Lua { raw, state }, |lua| (*function).call_by::<_, ROUTE>(lua, lua.arguments_from(1)))
     }
 }
 
 impl Lua {
     pub fn push_function(self, function: Arc<Function>) {
-        let entry = ENTRIES[usize::from(function.is_numeric())];
+        let entry = ENTRIES[function.route()];
         self.push_boxed(Bound { state: self.state, function: Arc::as_ptr(&function) });
         self.push_c_function(entry, 1);
         self.keep(self.top(), function);

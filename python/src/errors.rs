@@ -182,12 +182,12 @@ impl Returned for usize {
 pub unsafe fn entry<T: Returned>(operation: impl FnOnce(Py3) -> Result<T>) -> T::Raw {
     // SAFETY: the caller's promise.
     let host = unsafe { Py3::attached() };
-    match catch_unwind(AssertUnwindSafe(|| operation(host))) {
-        Ok(Ok(value)) => return value.into_raw(),
-        Ok(Err(error)) => raise(host, Some(error)),
-        Err(_) => raise(host, None),
-    }
-    T::FAILURE
+    let failure = |error| {
+        raise(host, error);
+        T::FAILURE
+    };
+    let run = || operation(host).map_or_else(|error| failure(Some(error)), T::into_raw);
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| failure(None))
 }
 
 #[cold]

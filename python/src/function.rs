@@ -7,8 +7,8 @@ use std::ffi::CString;
 use std::ptr;
 use std::sync::Arc;
 
-use callbridge_core::call;
 use callbridge_core::types::{Direction, Signature};
+use callbridge_core::{call, each_route};
 use pyo3::exceptions::PyAttributeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -73,9 +73,7 @@ pub fn new(host: Py3, inner: Arc<call::Function>) -> PyResult<Owned> {
     let (name, doc) = (CString::new(name)?, CString::new(doc)?);
     let method = ffi::PyMethodDef {
         ml_name: name.as_ptr(),
-        ml_meth: ffi::PyMethodDefPointer {
-            PyCFunctionFast: if inner.is_numeric() { call_numeric } else { call_any },
-        },
+        ml_meth: ffi::PyMethodDefPointer { PyCFunctionFast: ENTRIES[inner.route()] },
         ml_flags: ffi::METH_FASTCALL,
         ml_doc: doc.as_ptr(),
     };
@@ -122,40 +120,21 @@ pub fn of<'a>(value: Borrowed<'_, '_, PyAny>) -> Option<&'a call::Function> {
     }
 }
 
-/// The function and the arguments of a `METH_FASTCALL` call of one of our definitions.
+const ENTRIES: [ffi::PyCFunctionFast; call::ROUTES] = each_route!(call);
+
+unsafe extern "C" fn call<const ROUTE: usize>(holder: Value, args: *mut Value, count: isize) -> Value {
+    // SAFETY: CPython calls it for a definition that `new` made, with that many arguments.
+    unsafe {
+        entry(|host| {
+            let holder = host.bound(holder).cast_unchecked::<Function>();
+            holder.get().inner.call_by::<_, ROUTE>(host, arguments(args, count.cast_unsigned()))
+        })
+    }
+}
+
+/// The arguments of a fast call. With none, CPython may give NULL.
 #[inline(always)]
-unsafe fn unpack<'a>(
-    host: Py3,
-    holder: Value,
-    args: *mut Value,
-    count: isize,
-) -> (&'a call::Function, &'a [Value]) {
-    // SAFETY: the caller's promise. With no arguments, CPython may give NULL.
-    unsafe {
-        let args = if args.is_null() { ptr::dangling() } else { args.cast_const() };
-        (
-            &host.bound::<'a>(holder).cast_unchecked::<Function>().get().inner,
-            std::slice::from_raw_parts(args, count.cast_unsigned()),
-        )
-    }
-}
-
-unsafe extern "C" fn call_numeric(holder: Value, args: *mut Value, count: isize) -> Value {
-    // SAFETY: CPython calls it for a definition that `new` made for a numeric function.
-    unsafe {
-        entry(|host| {
-            let (function, args) = unpack(host, holder, args, count);
-            function.call_numeric(host, args)
-        })
-    }
-}
-
-unsafe extern "C" fn call_any(holder: Value, args: *mut Value, count: isize) -> Value {
-    // SAFETY: CPython calls it for a definition that `new` made.
-    unsafe {
-        entry(|host| {
-            let (function, args) = unpack(host, holder, args, count);
-            function.call(host, args)
-        })
-    }
+pub unsafe fn arguments<'a>(first: *const Value, count: usize) -> &'a [Value] {
+    // SAFETY: the caller's promise.
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
 }

@@ -16,7 +16,7 @@ use pyo3::types::{PyBool, PyDict, PyList, PyTuple};
 
 use crate::callbacks::{self, Root};
 use crate::errors::{self, Script};
-use crate::{ctypes, data, function, probes, types};
+use crate::{ctypes, data, function, numpy, probes, types};
 
 /// A borrowed Python object.
 pub type Value = *mut PyObject;
@@ -79,7 +79,7 @@ unsafe impl Host for Py3 {
     type Value = Value;
     type Owned = Owned;
     type Results = Owned;
-    type View = View;
+    type View = Option<View>;
     type Root = Root;
 
     const EXCLUSIVE: bool = cfg!(not(Py_GIL_DISABLED));
@@ -106,6 +106,11 @@ unsafe impl Host for Py3 {
         data::object(self.bound(value))
     }
 
+    #[inline(always)]
+    fn is_null(self, value: Value) -> bool {
+        self.bound(value).is_none()
+    }
+
     #[inline]
     fn inspect<'a>(self, value: Value) -> Result<Fact<'a>> {
         probes::inspect(self, self.bound(value))
@@ -119,8 +124,11 @@ unsafe impl Host for Py3 {
     }
 
     #[inline]
-    fn buffer<'a>(self, value: Value) -> Result<(Buffer<'a>, View)> {
-        probes::buffer(self, self.bound(value))
+    fn buffer<'a>(self, value: Value) -> Result<(Buffer<'a>, Option<View>)> {
+        match numpy::buffer(self.bound(value)) {
+            Some(buffer) => Ok((buffer, None)),
+            None => probes::buffer(self, self.bound(value)).map(|(buffer, view)| (buffer, Some(view))),
+        }
     }
 
     fn hold_buffer(self, value: Value) -> Result<Owned> {
@@ -227,7 +235,7 @@ unsafe impl Host for Py3 {
     }
 
     fn new_type(self, ty: TypeRef<'_>) -> Result<Owned> {
-        Bound::new(self.0, types::Type(ty.to_owned())).map(Bound::into_any).script(self)
+        Bound::new(self.0, types::Type::new(ty)).map(Bound::into_any).script(self)
     }
 
     #[inline(always)]

@@ -11,9 +11,11 @@ mod function;
 mod host;
 mod inspection;
 mod library;
+mod numpy;
 mod operations;
 mod pickling;
 mod probes;
+mod recent;
 mod tools;
 mod types;
 
@@ -30,5 +32,5 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ctypes::register(module)?;
     tools::register(module)?;
     module.add_class::<function::Function>()?;
-    module.add_class::<types::Type>()
+    types::register(module)
 }

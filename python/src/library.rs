@@ -17,6 +17,7 @@ use pyo3::types::{PyBool, PyDict, PyString, PyTuple};
 use crate::errors::{self, Script, entry, run};
 use crate::host::{Owned, Py3, Value};
 use crate::pickling;
+use crate::recent::Recent;
 
 /// A library's own attributes. Any other name is C's.
 const OWN_NAMES: [&str; 7] = ["func", "var", "declare", "include", "type", "new", "unload"];
@@ -108,6 +109,7 @@ pub struct Library {
     /// The functions, types and constants that were asked for.
     known: Py<PyDict>,
     variables: Py<PyDict>,
+    recent: Recent,
 }
 
 #[pymethods]
@@ -222,12 +224,18 @@ impl Library {
     pub fn new(py: Python<'_>, inner: library::Library) -> Self {
         // While the library lives, counting the C data of its types takes no atomic instruction.
         inner.namespace().retain::<Py3>();
-        Self { inner: Arc::new(inner), known: PyDict::new(py).unbind(), variables: PyDict::new(py).unbind() }
+        Self {
+            inner: Arc::new(inner),
+            known: PyDict::new(py).unbind(),
+            variables: PyDict::new(py).unbind(),
+            recent: Recent::new(),
+        }
     }
 
     fn apply(&self, py: Python<'_>, steps: Vec<Step>) -> PyResult<()> {
         let applied = run(py, |_| steps.into_iter().try_for_each(|step| self.inner.namespace().apply(step)));
         // A macro may now mean something else.
+        self.recent.clear(Py3::new(py));
         self.known.bind(py).clear();
         self.variables.bind(py).clear();
         applied
@@ -266,7 +274,9 @@ impl Library {
 
 impl Drop for Library {
     fn drop(&mut self) {
-        // SAFETY: it matches the `retain` of `new`, and Python objects are dropped while attached.
+        // SAFETY: Python objects are dropped while attached.
+        self.recent.clear(unsafe { Py3::attached() });
+        // SAFETY: it matches the `retain` of `new`.
         unsafe { callbridge_core::shape::Namespace::let_go::<Py3>(self.inner.namespace().into()) };
     }
 }
@@ -281,9 +291,12 @@ unsafe extern "C" fn get_attribute(this: Value, name: Value) -> Value {
     unsafe {
         entry(|host| {
             let library = host.bound(this).cast_unchecked::<Library>();
+            if let Some(value) = library.get().recent.get(host, name) {
+                return Ok(value);
+            }
             let mut known = std::ptr::null_mut();
             if ffi::compat::PyDict_GetItemRef(library.get().known.as_ptr(), name, &raw mut known) != 0 {
-                return host.take(known);
+                return host.take(known).inspect(|value| library.get().recent.note(host, name, value));
             }
             if host.text(name).is_none_or(|name| str::from_utf8(name.bytes).is_ok_and(is_pythons)) {
                 return host.take(ffi::PyObject_GenericGetAttr(this, name));

@@ -16,7 +16,7 @@ use crate::library::{Given, optional};
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 
 /// Where type text is read when no library is named.
-static TYPES: LazyLock<Arc<Namespace>> = LazyLock::new(|| {
+pub static TYPES: LazyLock<Arc<Namespace>> = LazyLock::new(|| {
     let namespace = Namespace::new(Rules::Native);
     namespace.retain::<Py3>();
     namespace

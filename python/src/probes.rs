@@ -11,7 +11,7 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, Py
 
 use crate::errors::{self, Script};
 use crate::host::{Py3, View};
-use crate::{ctypes, data, function, types};
+use crate::{ctypes, data, function, numpy, types};
 
 pub type Any<'a> = Borrowed<'a, 'static, PyAny>;
 
@@ -108,6 +108,10 @@ pub fn inspect<'a>(host: Py3, value: Any<'_>) -> Result<Fact<'a>> {
         Fact::Text(text)
     } else if value.is_none() {
         Fact::Null
+    } else if numpy::is_array(value) {
+        Fact::Buffer
+    } else if let Ok(list) = value.cast_exact::<PyList>() {
+        Fact::Sequence(list.len())
     } else {
         return inspect_further(host, value);
     })
@@ -166,6 +170,7 @@ fn by_protocol<'a>(host: Py3, value: Any<'_>) -> Result<Fact<'a>> {
     };
     // numpy's scalars are buffers too, and its arrays are numbers too.
     if is_buffer && (is_sequence || !is_number) {
+        numpy::notice(value);
         return Ok(Fact::Buffer);
     }
     if value.is_callable() {

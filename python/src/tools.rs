@@ -105,7 +105,7 @@ struct Anatomy {
 /// Takes a type apart.
 #[pyfunction]
 fn anatomy(ty: &Bound<'_, Type>) -> PyResult<Anatomy> {
-    let (py, shape) = (ty.py(), ty.get().0.get().shape);
+    let (py, shape) = (ty.py(), ty.get().inner.get().shape);
     let (ty, namespace) = (shape.ty(), shape.namespace());
     let (mut inner, mut fields) = (None, Vec::new());
     let kind = match ty.kind() {
@@ -132,7 +132,7 @@ fn anatomy(ty: &Bound<'_, Type>) -> PyResult<Anatomy> {
 /// The type of an array of `element`, whose length is left open.
 #[pyfunction]
 fn array_of(element: &Bound<'_, Type>) -> PyResult<Py<PyAny>> {
-    let shape = element.get().0.get().shape;
+    let shape = element.get().inner.get().shape;
     run(element.py(), |host| type_object(host, shape.namespace(), &shape.ty().unqualified().array(None)))
 }
 

@@ -3,56 +3,101 @@
 use callbridge_core::host::Host;
 use callbridge_core::memory;
 use callbridge_core::shape::{CType, TypeRef};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
-use crate::errors::run;
+use crate::errors::{entry, run};
+use crate::function::arguments;
 use crate::host::{Owned, Value};
-use crate::pickling;
+use crate::{operations, pickling};
 
 /// A C type. Calling it makes a value; `str` gives its C text.
 #[pyclass(frozen, module = "callbridge")]
-pub struct Type(pub CType);
+pub struct Type {
+    /// What CPython calls it through.
+    vectorcall: ffi::vectorcallfunc,
+    pub inner: CType,
+}
+
+impl Type {
+    pub fn new(ty: TypeRef<'_>) -> Self {
+        Self { vectorcall: construct, inner: ty.to_owned() }
+    }
+}
 
 /// The type in `value`, if it is one.
 pub fn of<'a>(value: Borrowed<'_, '_, PyAny>) -> Option<TypeRef<'a>> {
     let ty = value.cast_exact::<Type>().ok()?;
     // SAFETY: the object is frozen, and lives for the whole core operation.
-    Some(unsafe { &*std::ptr::from_ref(ty.get()) }.0.get())
+    Some(unsafe { &*std::ptr::from_ref(ty.get()) }.inner.get())
 }
 
 #[pymethods]
 impl Type {
+    /// Makes a value. `register` gives calls a shorter way in.
     #[pyo3(signature = (*items, **fields))]
-    fn __call__(&self, items: &Bound<'_, PyTuple>, fields: Option<&Bound<'_, PyDict>>) -> PyResult<Owned> {
-        run(items.py(), |host| {
-            let values: SmallVec<[Value; 8]> = items.iter_borrowed().map(|item| item.as_ptr()).collect();
-            // The dict is this call's own, so it keeps the names and values.
-            let entries = fields.into_iter().flatten();
-            let named =
-                entries.filter_map(|(name, value)| Some((host.text(name.as_ptr())?.bytes, value.as_ptr())));
-            memory::construct(host, self.0.get(), &values, &named.collect::<SmallVec<[_; 8]>>())
-        })
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        items: &Bound<'py, PyTuple>,
+        fields: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        this.call(items, fields)
     }
 
     fn __str__(&self) -> String {
-        self.0.get().to_string()
+        self.inner.get().to_string()
     }
 
     fn __repr__(&self) -> String {
-        self.0.get().describe()
+        self.inner.get().describe()
     }
 
     fn __eq__(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get()
+        self.inner.get() == other.inner.get()
     }
 
     fn __hash__(&self) -> usize {
-        self.0.get().digest()
+        self.inner.get().digest()
     }
 
     fn __reduce__(&self, py: Python<'_>) -> PyResult<Owned> {
-        run(py, |host| pickling::ty(host, self.0.get()))
+        run(py, |host| pickling::ty(host, self.inner.get()))
     }
+}
+
+unsafe extern "C" fn construct(this: Value, args: *const Value, flags: usize, keywords: Value) -> Value {
+    // SAFETY: CPython calls it with a type. The values of the keywords follow the positional ones.
+    unsafe {
+        entry(|host| {
+            let (ty, count) =
+                (host.bound(this).cast_unchecked::<Type>(), ffi::PyVectorcall_NARGS(flags).cast_unsigned());
+            let (ty, items) = (ty.get().inner.get(), arguments(args, count));
+            if keywords.is_null() {
+                return memory::construct(host, ty, items, &[]);
+            }
+            let names = host.bound(keywords).cast_unchecked::<PyTuple>();
+            let names =
+                names.iter_borrowed().map(|name| host.text(name.as_ptr()).map_or(&[][..], |name| name.bytes));
+            let named: SmallVec<[_; 8]> =
+                names.zip(count..).map(|(name, index)| (name, *args.add(index))).collect();
+            memory::construct(host, ty, items, &named)
+        })
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Type>()?;
+    let sample = Bound::new(module.py(), Type::new(operations::TYPES.void().into()))?;
+    let offset = std::ptr::from_ref(&sample.get().vectorcall).addr() - sample.as_ptr().addr();
+    // SAFETY: the class is new and final, and every instance has the entry point at that offset.
+    unsafe {
+        let class = sample.get_type().as_type_ptr();
+        (*class).tp_vectorcall_offset = offset.cast_signed();
+        (*class).tp_call = Some(ffi::PyVectorcall_Call);
+        let flags = (&raw mut (*class).tp_flags).cast::<std::ffi::c_ulong>();
+        *flags |= ffi::Py_TPFLAGS_HAVE_VECTORCALL;
+    }
+    Ok(())
 }

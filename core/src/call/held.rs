@@ -30,12 +30,10 @@ pub(super) enum Hold<'a, H: Host> {
     Callback(Watch<'a>),
 }
 
-/// The memory and libraries that one call keeps open.
-pub(super) type Uses<'a, H> = SmallVec<[Use<'a, H>; 8]>;
-
 /// All that one call holds.
 pub(super) struct Held<'a, H: Host> {
-    pub uses: Uses<'a, H>,
+    /// The memory and libraries that are kept open.
+    pub uses: SmallVec<[Use<'a, H>; 8]>,
     pub others: SmallVec<[Hold<'a, H>; 3]>,
 }
 
@@ -108,6 +106,7 @@ impl<'a, H: Host> Held<'a, H> {
     }
 
     /// What went wrong while C had these, with the position of the argument if that helps.
+    #[inline]
     pub fn failure(&self) -> Option<(Error, Option<usize>)> {
         self.others.iter().find_map(|hold| match hold {
             Hold::Callback(watch) => Some((watch.take_failure()?, None)),

@@ -7,6 +7,7 @@ mod format;
 mod frame;
 mod held;
 mod map;
+mod plain;
 mod plan;
 mod raw;
 mod results;
@@ -18,6 +19,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub use map::map;
+pub use plain::ROUTES;
 pub(crate) use plan::{Plan, Slot};
 pub use raw::{Given, RawCall, RawResult};
 pub(crate) use thread::{Thread, keeping_errno};
@@ -37,13 +39,14 @@ pub struct Function {
     code: usize,
     shape: ShapePtr,
     blocking: bool,
-    /// Whether shortcuts alone can make a call, and no result means failure.
-    is_plain: bool,
+    /// The number of arguments, if shortcuts alone can make a call; else `usize::MAX`.
+    plain_count: usize,
+    namespace: NonNull<Namespace>,
     format: Option<Format>,
     binding: Option<Box<Binding>>,
 }
 
-// SAFETY: `plan` stands for `&Plan`, which is `Sync` and lives as long as `shape`.
+// SAFETY: `plan` and `namespace` stand for references to `Sync` values that live as long as `shape`.
 unsafe impl Send for Function {}
 // SAFETY: as above.
 unsafe impl Sync for Function {}
@@ -94,13 +97,14 @@ impl Function {
     /// The function at `code`, called by `plan`. It must outlive neither that nor the namespace.
     #[inline(always)]
     fn with_plan(shape: &Shape, plan: &Plan, code: usize) -> Self {
-        let (blocking, format, is_plain) = (shape.namespace().blocking, plan.signature.format, plan.is_plain);
+        let (blocking, format) = (shape.namespace().blocking, plan.signature.format);
         Self {
             plan: plan.into(),
             code,
             shape: ShapePtr::new(shape),
             blocking,
-            is_plain,
+            plain_count: if plan.is_plain { plan.arguments.len() } else { usize::MAX },
+            namespace: shape.namespace().into(),
             format,
             binding: None,
         }
@@ -124,7 +128,9 @@ impl Function {
         let free = free.map_err(|error| error.at(format_args!("{label}: free")))?;
         function.format =
             function.format.or_else(|| format::by_name(names.name.as_deref()?, function.signature()));
-        function.is_plain &= fails_on.is_none();
+        if fails_on.is_some() {
+            function.plain_count = usize::MAX;
+        }
         function.blocking = options.blocking.unwrap_or(function.blocking);
         let _namespace = shape.namespace().share();
         function.binding = Some(Box::new(Binding { names, fails_on, free, _namespace }));
@@ -167,7 +173,8 @@ impl Function {
 
     #[inline(always)]
     fn namespace(&self) -> &Namespace {
-        self.shape().namespace()
+        // SAFETY: it is the shape's, one load nearer.
+        unsafe { self.namespace.as_ref() }
     }
 
     /// Its signature.
@@ -214,11 +221,13 @@ impl Function {
     }
 
     /// The result that means failure.
+    #[inline]
     pub fn fails_on(&self) -> Option<Integer> {
         self.binding.as_ref()?.fails_on
     }
 
     /// The function that frees its result.
+    #[inline]
     pub fn free(&self) -> Option<&Arc<Function>> {
         self.binding.as_ref()?.free.as_ref()
     }

@@ -30,6 +30,7 @@ pub(crate) enum Shortcut {
 /// One argument, or the result.
 pub(crate) struct Slot {
     pub shortcut: Shortcut,
+    pub form: Form,
     /// Where in the frame the value is whole: in place, as a copy, or before it is split.
     pub at: usize,
     /// The values that fit, if it is an integer.
@@ -67,6 +68,7 @@ pub(crate) struct Plan {
     pub inputs: usize,
     /// Whether shortcuts alone can make a call.
     pub is_plain: bool,
+    pub takes_only_numbers: bool,
     pub has_outputs: bool,
     pub frame_size: usize,
     pub frame_align: usize,
@@ -99,6 +101,7 @@ impl Plan {
         let mut plan = Self {
             is_plain: false,
             inputs: arguments.iter().filter(|slot| slot.direction != Direction::Out).count(),
+            takes_only_numbers: arguments.iter().all(|slot| slot.form.is_arithmetic()),
             has_outputs: arguments.iter().any(|slot| slot.direction != Direction::In),
             arguments,
             result_is_whole: matches!(result.passing, Passing::Whole { .. } | Passing::Ignored),
@@ -168,5 +171,16 @@ fn slot(
     };
     let (range, passing, direction, non_null) =
         (shape.range, passing.clone(), param.direction, param.non_null);
-    Ok(Slot { shortcut, at, range, shape: ShapePtr::new(shape), passing, direction, non_null, length, cell })
+    Ok(Slot {
+        shortcut,
+        form: shape.form,
+        at,
+        range,
+        shape: ShapePtr::new(shape),
+        passing,
+        direction,
+        non_null,
+        length,
+        cell,
+    })
 }

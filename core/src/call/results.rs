@@ -26,7 +26,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     /// The result, then the out-parameters.
     #[inline(always)]
     pub fn results(self, fails_on: Option<Integer>) -> Result<H::Results> {
-        let (host, slot) = (self.host, &self.plan.result);
+        let slot = &self.plan.result;
         let (shape, place) = (slot.shape(), self.frame.at(slot.at));
         if !self.plan.result_is_whole {
             slot.gather(place, |at| self.frame.address + at as usize);
@@ -34,22 +34,24 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         if let Some(failure) = fails_on {
             self.check_success(shape, place, failure)?;
         }
-        match self.result()? {
-            result if self.plan.has_outputs => self.with_outputs(result),
-            Some(result) => Ok(host.one_result(result)),
-            None => Ok(host.no_result()),
-        }
+        if self.plan.has_outputs { self.with_outputs() } else { self.only_result() }
     }
 
-    /// The result, which lies whole in the frame, unless the function is `void`.
+    /// The result, which lies whole in the frame.
     #[inline(always)]
-    pub fn result(&self) -> Result<Option<H::Owned>> {
-        let (shape, place) = (self.plan.result.shape(), self.frame.at(self.plan.result.at));
-        match shape.form {
-            form if form.is_arithmetic() => convert::load(self.host, shape, place).map(Some),
-            Form::Void => Ok(None),
-            _ => self.load(shape, place, true).map(Some),
-        }
+    pub fn only_result(self) -> Result<H::Results> {
+        let (host, slot) = (self.host, &self.plan.result);
+        let (shape, place) = (slot.shape(), self.frame.at(slot.at));
+        let result = match slot.form {
+            Form::I32 => host.new_int(place.read::<i32>().into()),
+            Form::Void => return Ok(host.no_result()),
+            form if form.is_arithmetic() => convert::load(host, shape, place),
+            Form::Pointer if self.plan.takes_only_numbers && self.function.free().is_none() => {
+                pointer::from_address(host, shape, place.read(), None)
+            }
+            _ => self.load(shape, place, true),
+        };
+        result.map(|result| host.one_result(result))
     }
 
     #[inline(never)]
@@ -74,11 +76,14 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     }
 
     #[inline(never)]
-    fn with_outputs(&self, result: Option<H::Owned>) -> Result<H::Results> {
-        let mut values: SmallVec<[H::Owned; 4]> = result.into_iter().collect();
+    fn with_outputs(&self) -> Result<H::Results> {
+        let (mut values, result) = (SmallVec::<[H::Owned; 4]>::new(), &self.plan.result);
+        if result.form != Form::Void {
+            values.push(self.load(result.shape(), self.frame.at(result.at), true)?);
+        }
         let mut owners =
             self.held.iter().filter_map(|hold| if let Hold::Output(made) = hold { Some(made) } else { None });
-        let frees = !self.plan.result.shape().form.is_pointer();
+        let frees = !result.form.is_pointer();
         for slot in self.plan.outputs() {
             match slot.cell {
                 Some(at) => values.push(self.load(slot.shape().inner(), self.frame.at(at), frees)?),

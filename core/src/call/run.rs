@@ -1,12 +1,12 @@
-//! Running a plan: arguments in, the call, and its errors.
+//! Running a plan by the full rules: arguments in, the call, and its errors.
 
 use super::frame::Room;
-use super::held::{Held, Hold, Uses};
-use super::plan::{Plan, Shortcut, Slot};
+use super::held::{Held, Hold};
+use super::plan::{Plan, Slot};
 use super::results::Returned;
 use super::{Function, Thread, variadic};
 use crate::abi::Passing;
-use crate::convert::{self, pointer, text};
+use crate::convert;
 use crate::host::{Arguments, Host};
 use crate::memory::{self, Data, Place, Role};
 use crate::shape::Form;
@@ -15,64 +15,9 @@ use crate::types::Direction;
 use crate::{Error, Result, bail, error};
 
 impl Function {
-    /// Whether [`Function::call_numeric`] is the faster entry: only numbers go in and out.
-    pub fn is_numeric(&self) -> bool {
-        let plan = self.plan();
-        let result = plan.result.shape().form;
-        self.is_plain
-            && plan.arguments.iter().all(|slot| slot.shape().form.is_arithmetic())
-            && (result.is_arithmetic() || result == Form::Void)
-    }
-
-    /// [`Function::call`] with everything left out that numbers do not need.
-    ///
-    /// # Safety
-    ///
-    /// [`Function::is_numeric`] holds.
-    #[inline(always)]
-    pub unsafe fn call_numeric<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
-        let plan = self.plan();
-        let mut room = Room::new();
-        let frame = room.frame();
-        let put = |(index, slot): (usize, &Slot)| slot.put_number(host, frame.at(slot.at), args.get(index));
-        if args.count() != plan.arguments.len()
-            || plan.arguments.iter().enumerate().try_for_each(put).is_none()
-        {
-            return self.call_in_full(host, args);
-        }
-        let open = self.namespace().gate.enter::<H>().ok_or_else(|| self.unloaded())?;
-        self.invoke(host, plan, frame)?;
-        drop(open);
-        match plan.result.shape() {
-            shape if shape.form == Form::Void => Ok(host.no_result()),
-            shape => Ok(host.one_result(convert::load(host, shape, frame.at(plan.result.at))?)),
-        }
-    }
-
-    /// Converts `args`, calls C, and converts what it gives. If an argument is bad, C is not called.
-    #[inline(always)]
-    pub fn call<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
-        let plan = self.plan();
-        if !self.is_plain || args.count() != plan.arguments.len() {
-            return self.call_in_full(host, args);
-        }
-        let (mut room, mut uses) = (Room::new(), Uses::new());
-        let frame = room.frame();
-        for (index, slot) in plan.arguments.iter().enumerate() {
-            if put_plainly(host, slot, frame.at(slot.at), args.get(index), &mut uses).is_none() {
-                drop(uses);
-                return self.call_in_full(host, args);
-            }
-        }
-        let _open = self.namespace().gate.enter::<H>().ok_or_else(|| self.unloaded())?;
-        self.invoke(host, plan, frame)?;
-        let result = Returned { host, function: self, plan, frame, args, held: &[] }.result()?;
-        Ok(result.map_or_else(|| host.no_result(), |result| host.one_result(result)))
-    }
-
     /// The call that needs no shortcut to apply.
     #[inline(never)]
-    fn call_in_full<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+    pub(super) fn call_in_full<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
         let mut uncached = None;
         let mut plan = self.plan();
         if plan.signature.variadic && args.count() >= plan.inputs {
@@ -87,10 +32,11 @@ impl Function {
         for (position, slot) in plan.arguments.iter().enumerate() {
             let value = (slot.direction != Direction::Out).then(|| args.get(given));
             given += usize::from(value.is_some());
-            if value
-                .and_then(|value| put_plainly(host, slot, frame.at(slot.at), value, &mut held.uses))
-                .is_none()
-            {
+            let mut kept = None;
+            let is_put = value.and_then(|value| slot.put_plainly(host, frame.at(slot.at), value, &mut kept));
+            if let Some(kept) = kept {
+                held.uses.push(kept);
+            } else if is_put.is_none() {
                 put(host, slot, position, frame, value, &mut held).map_err(|error| {
                     self.at_argument(variadic::with_format(host, self, position, args, error), plan, position)
                 })?;
@@ -171,43 +117,6 @@ impl Function {
     }
 }
 
-/// Fills a slot by its shortcut. It gives `None` if the value needs the full rules.
-#[inline(always)]
-fn put_plainly<H: Host>(
-    host: H,
-    slot: &Slot,
-    place: Place<'_, H>,
-    value: H::Value,
-    uses: &mut Uses<'_, H>,
-) -> Option<()> {
-    if slot.shortcut < Shortcut::Bytes {
-        return slot.put_number(host, place, value);
-    }
-    if slot.shortcut == Shortcut::Bytes
-        && let Some(string) = host.text(value)
-    {
-        return text::is_whole(string).then(|| place.write(string.bytes.as_ptr().expose_provenance()));
-    }
-    let (object, shape) = (host.object(value)?, slot.shape());
-    if slot.shortcut == Shortcut::Record {
-        let size = shape
-            .size()
-            .ok()
-            .filter(|_| object.role() == Role::Place && shape.is_known_as(object.shape()))?;
-        let source = Data::new(host, value, object).access(0, size).ok()?;
-        place.write_bytes(source.place.bytes(size));
-        return Some(());
-    }
-    if slot.shortcut == Shortcut::None || !pointer::is_plain(object, shape.inner()) {
-        return None;
-    }
-    if let Some(region) = object.region() {
-        uses.push(region.gate().enter()?);
-    }
-    place.write(object.address());
-    Some(())
-}
-
 /// Fills a slot by the full rules. An out-parameter has no value.
 #[inline(never)]
 pub(super) fn put<H: Host>(
@@ -276,6 +185,7 @@ fn put_aggregate<H: Host>(
 }
 
 /// Makes what an out-parameter points to, and gives its address.
+#[inline(always)]
 fn put_output<H: Host>(
     host: H,
     slot: &Slot,

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Deferred, Status, complain, dead};
 use crate::abi::Passing;
 use crate::call::{Plan, Slot, Thread};
-use crate::convert;
+use crate::convert::{self, pointer};
 use crate::host::Host;
 use crate::memory::{self, Place};
 use crate::shape::{CType, Form, Namespace, Shape, TypeRef, lock};
@@ -44,31 +44,23 @@ impl<H: Host> Closure<H> {
     #[inline(always)]
     pub fn invoke(&self, host: H, mut find: impl FnMut(usize, &Slot) -> usize) -> Result<H::Owned> {
         let function = host.resolve(&self.root).ok_or_else(|| dead(self.status.address.load(Relaxed)))?;
-        let plan = self.plan()?;
-        let (mut owned, mut args) = (SmallVec::<[H::Owned; 8]>::new(), SmallVec::<[H::Value; 8]>::new());
-        let mut has_list = false;
-        for (position, slot) in plan.arguments.iter().enumerate() {
-            let (shape, place) = (slot.shape(), Place::foreign(find(position, slot)));
-            has_list |= shape.form == Form::VaList;
-            let value = if shape.form == Form::VaList {
-                list(host, shape, place)
-            } else {
-                convert::load(host, shape, place)
+        let (function, plan) = (host.borrow(&function), self.plan()?);
+        let mut load = |position: usize, slot: &Slot| {
+            let place = Place::foreign(find(position, slot));
+            let value = match slot.form {
+                Form::Pointer => pointer::from_address(host, slot.shape(), place.read(), None),
+                Form::VaList => list(host, slot.shape(), place),
+                _ => convert::load(host, slot.shape(), place),
             };
-            let value = value.map_err(|error| self.at(error, format_args!("argument {}", position + 1)))?;
-            args.push(host.borrow(&value));
-            owned.push(value);
+            value.map_err(|error| self.at(error, format_args!("argument {}", position + 1)))
+        };
+        match &plan.arguments[..] {
+            [only] if only.form != Form::VaList => host.invoke(function, &[host.borrow(&load(0, only)?)]),
+            [first, second] if second.form != Form::VaList && first.form != Form::VaList => {
+                host.invoke(function, &[host.borrow(&load(0, first)?), host.borrow(&load(1, second)?)])
+            }
+            slots => invoke_with_any(host, function, slots, &mut load),
         }
-        let result = host.invoke(host.borrow(&function), &args);
-        if has_list {
-            // A list points into C's stack, which is about to unwind.
-            let lists = args
-                .iter()
-                .filter_map(|&arg| host.object(arg))
-                .filter(|list| list.shape().form == Form::VaList);
-            lists.filter_map(|list| list.region()).for_each(|region| _ = region.gate().force_close());
-        }
-        result
     }
 
     #[inline(always)]
@@ -80,7 +72,7 @@ impl<H: Host> Closure<H> {
             Passing::Whole { at, .. } => {
                 slot.put_number(host, Place::foreign(frame.at(at).addr()), result).is_some()
             }
-            _ => slot.shape().form == Form::Void,
+            _ => slot.form == Form::Void,
         };
         if is_done {
             Ok(())
@@ -166,6 +158,29 @@ impl<H: Host> Handler for Arc<Closure<H>> {
             self.turn_away(frame);
         }
     }
+}
+
+/// Calls `function` with any number of arguments, `va_list`s among them.
+#[inline(never)]
+fn invoke_with_any<H: Host>(
+    host: H,
+    function: H::Value,
+    slots: &[Slot],
+    load: &mut dyn FnMut(usize, &Slot) -> Result<H::Owned>,
+) -> Result<H::Owned> {
+    let (mut owned, mut args) = (SmallVec::<[H::Owned; 8]>::new(), SmallVec::<[H::Value; 8]>::new());
+    for (position, slot) in slots.iter().enumerate() {
+        let value = load(position, slot)?;
+        args.push(host.borrow(&value));
+        owned.push(value);
+    }
+    let result = host.invoke(function, &args);
+    // A list points into C's stack, which is about to unwind.
+    let lists = slots.iter().zip(&args).filter(|(slot, _)| slot.form == Form::VaList);
+    lists
+        .filter_map(|(_, &list)| host.object(list)?.region())
+        .for_each(|region| _ = region.gate().force_close());
+    result
 }
 
 /// The address where the value of `slot` is whole, after gathering it in `pieces` if need be.

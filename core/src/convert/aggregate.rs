@@ -2,6 +2,7 @@
 //!
 //! The `fill` functions write into zeroed memory, so what an initialiser leaves out is zero, as in C.
 
+use super::number::store_plain;
 use super::{bit_field, check_buffer, count, initialise, mismatch, text};
 use crate::host::{Fact, Host, TextKind};
 use crate::luajit::initialise::{self as luajit, Items};
@@ -118,11 +119,12 @@ pub(crate) fn fill_array<H: Host>(
         }
         (Fact::Sequence(given), _) => {
             check_room(given, "items")?;
+            // Script code may run meanwhile and make the list longer, so each index is checked.
             host.each_item(value, |index, item| {
-                // Script code may run meanwhile, and make the list longer.
-                check_room(index + 1, "items")?;
-                initialise(host, element, place.at(index * size), item)
-                    .map_err(|error| error.inside(format_args!("[{index}]")))
+                match index < length && store_plain(host, element, place.at(index * size), item) {
+                    true => Ok(()),
+                    false => fill_element(host, element, length, place, index, item),
+                }
             })
         }
         (Fact::Text(given), Some(unit)) => {
@@ -160,6 +162,7 @@ fn holds_same(a: &Shape, b: &Shape) -> bool {
 }
 
 /// Fills one element of an array of `length`.
+#[inline(never)]
 pub(crate) fn fill_element<H: Host>(
     host: H,
     element: &Shape,

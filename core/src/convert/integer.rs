@@ -11,6 +11,7 @@ pub struct Integer {
 
 impl Integer {
     /// The value of the lowest `width` of `bits`.
+    #[inline]
     pub fn wrapped(bits: u128, width: u32, signed: bool) -> Self {
         let spare = 128 - width;
         if signed { ((bits << spare).cast_signed() >> spare).into() } else { (bits << spare >> spare).into() }
@@ -30,21 +31,25 @@ impl Integer {
     }
 
     /// Whether it is below zero.
+    #[inline]
     pub fn is_negative(self) -> bool {
         !self.non_negative
     }
 
     /// Its lowest 128 bits, in two's complement.
+    #[inline]
     pub fn bits(self) -> u128 {
         self.bits
     }
 
     /// Whether a type of `width` bits holds it.
+    #[inline]
     pub fn fits(self, width: u32, signed: bool) -> bool {
         Self::wrapped(self.bits, width, signed) == self
     }
 
     /// The same value, if it fits.
+    #[inline]
     pub fn to_i64(self) -> Option<i64> {
         self.fits(64, true).then_some(self.bits as i64)
     }
@@ -56,18 +61,21 @@ impl Integer {
 }
 
 impl From<i128> for Integer {
+    #[inline]
     fn from(value: i128) -> Self {
         Self { non_negative: value >= 0, bits: value.cast_unsigned() }
     }
 }
 
 impl From<u128> for Integer {
+    #[inline]
     fn from(bits: u128) -> Self {
         Self { non_negative: true, bits }
     }
 }
 
 impl From<i64> for Integer {
+    #[inline]
     fn from(value: i64) -> Self {
         i128::from(value).into()
     }

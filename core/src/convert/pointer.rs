@@ -46,6 +46,7 @@ pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
 }
 
 /// Works out what `value` points to, as a pointer of type `shape` to at least `least` elements.
+#[inline]
 pub(crate) fn resolve<'a, H: Host>(
     host: H,
     shape: &'a Shape,

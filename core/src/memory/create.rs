@@ -43,6 +43,7 @@ impl<'a, H: Host> Made<'a, H> {
 }
 
 impl Blueprint<'_> {
+    #[inline(always)]
     pub fn new(object: Object, bounds: (usize, usize), resource: Resource) -> Self {
         Self { object, bounds, resource, immutable: false, library: None, extra: 0 }
     }

@@ -276,8 +276,15 @@ impl<H: Host> Place<'_, H> {
     /// Writes `bytes`, which may overlap the place.
     #[inline(always)]
     pub fn write_bytes(self, bytes: &[u8]) {
-        // SAFETY: as in `read`.
-        unsafe { std::ptr::copy(bytes.as_ptr(), self.address as *mut u8, bytes.len()) }
+        // Small records are common, and a call of `memmove` costs more than they do.
+        match (bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
+            (Some(&first), Some(&last)) if bytes.len() <= 16 => {
+                self.write(first);
+                self.at(bytes.len() - 8).write(last);
+            }
+            // SAFETY: as in `read`.
+            _ => unsafe { std::ptr::copy(bytes.as_ptr(), self.address as *mut u8, bytes.len()) },
+        }
     }
 
     #[inline(always)]
@@ -288,6 +295,10 @@ impl<H: Host> Place<'_, H> {
 
     #[inline(always)]
     pub fn clear(self, size: usize) {
-        self.fill(size, 0);
+        match size {
+            4 => self.write(0_u32),
+            8..=16 => self.write_bytes(&[0; 16][..size]),
+            _ => self.fill(size, 0),
+        }
     }
 }

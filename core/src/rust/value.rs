@@ -141,8 +141,6 @@ impl Value {
     /// Calls a C function, a function pointer, a type or a closure.
     pub fn call(&self, args: &[Value]) -> Result<Value> {
         match self {
-            // SAFETY: just checked.
-            Self::Function(function) if function.is_numeric() => unsafe { function.call_numeric(Rust, args) },
             Self::Function(function) => function.call(Rust, args),
             Self::Type(ty) => {
                 memory::construct(Rust, ty.get(), &args.iter().map(Handle::of).collect::<Vec<_>>(), &[])

@@ -313,11 +313,16 @@ impl Shape {
     }
 
     /// How to call a function of this type.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plan(&self) -> Result<&Plan> {
-        if let Some(plan) = self.plan.get() {
-            return Ok(plan);
+        match self.plan.get() {
+            Some(plan) => Ok(plan),
+            None => self.make_plan(),
         }
+    }
+
+    #[cold]
+    fn make_plan(&self) -> Result<&Plan> {
         let Kind::Function(signature) = self.ty.kind() else { bail!(Type, "'{self}' is not a function") };
         let plan = Plan::new(self.namespace(), Arc::clone(signature), &[])?;
         Ok(self.plan.get_or_init(|| Box::new(plan)))

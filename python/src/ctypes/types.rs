@@ -140,7 +140,7 @@ impl Types {
         if classes.len() >= MOST_CLASSES {
             classes.clear();
         }
-        classes.set_item(class, types::Type(ty.to_owned()))?;
+        classes.set_item(class, types::Type::new(ty))?;
         Ok(ty.shape)
     }
 

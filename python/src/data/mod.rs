@@ -1,5 +1,6 @@
 //! `callbridge.Data`: the Python object around C data. This file is its memory and its life.
 
+mod recycling;
 mod slots;
 
 use std::ffi::{c_int, c_void};
@@ -22,7 +23,7 @@ use crate::host::{Owned, Py3, Value};
 static CLASS: AtomicPtr<ffi::PyTypeObject> = AtomicPtr::new(ptr::null_mut());
 
 #[repr(C)]
-struct Cell {
+pub struct Cell {
     head: ffi::PyVarObject,
     /// The owner, if this is a view.
     owner: *mut PyObject,
@@ -69,12 +70,18 @@ pub fn allocate(
 ) -> Result<(Owned, NonNull<u8>)> {
     // SAFETY: the new object has room for `size` bytes, and every field is set before it is tracked.
     unsafe {
-        let cell = ffi::PyObject_GC_NewVar::<Cell>(CLASS.load(Relaxed), size.cast_signed());
+        let (class, room) = (CLASS.load(Relaxed), size.next_multiple_of(recycling::GRAIN));
+        let is_finalized = matches!(ownership, Ownership::Finalized(_));
+        // The collector may have marked a used cell as finalised already.
+        let cell = match if is_finalized { None } else { recycling::take(room) } {
+            Some(cell) => ffi::PyObject_Init(cell.cast(), class).cast(),
+            None => ffi::PyObject_GC_NewVar::<Cell>(class, room.cast_signed()),
+        };
         let value = host.take(cell.cast())?;
         (*cell).owner = ptr::null_mut();
         (*cell).links = ptr::null_mut();
         (*cell).weak_references = ptr::null_mut();
-        (*cell).is_finalized = matches!(ownership, Ownership::Finalized(_));
+        (*cell).is_finalized = is_finalized;
         shape.namespace().retain::<Py3>();
         // An owner is tracked from its first link, since it cannot be in a cycle before.
         if let Ownership::View(of) = ownership {
@@ -171,7 +178,9 @@ unsafe extern "C" fn dealloc(this: Value) {
         }
         let (namespace, class) = (NonNull::from((*cell).room.0.shape().namespace()), ffi::Py_TYPE(this));
         let (owner, links) = ((*cell).owner, (*cell).links);
-        ffi::PyObject_GC_Del(this.cast());
+        if !recycling::keep(cell) {
+            ffi::PyObject_GC_Del(this.cast());
+        }
         ffi::Py_XDECREF(links);
         ffi::Py_XDECREF(owner);
         ffi::Py_DECREF(class.cast());

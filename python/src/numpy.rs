@@ -1,0 +1,87 @@
+//! Reading a plain numpy array's header, which is several times quicker than its buffer protocol.
+//!
+//! The fields here are part of numpy's ABI, in versions 1 and 2. All other arrays, and every case that
+//! may be an error, take the buffer protocol.
+
+use std::ffi::{c_char, c_int};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use callbridge_core::host::Buffer;
+use pyo3::ffi;
+use pyo3::prelude::*;
+
+use crate::probes::class_name;
+
+const C_CONTIGUOUS: c_int = 0x1;
+const WRITEABLE: c_int = 0x400;
+/// The type characters that mean the same in a buffer's format.
+const CODES: &[u8] = b"dfiIlLqQhHbB";
+
+#[repr(C)]
+struct Array {
+    head: ffi::PyObject,
+    data: *mut c_char,
+    rank: c_int,
+    dimensions: *const isize,
+    strides: *const isize,
+    base: *mut ffi::PyObject,
+    element: *const Element,
+    flags: c_int,
+}
+
+#[repr(C)]
+struct Element {
+    head: ffi::PyObject,
+    class: *mut ffi::PyTypeObject,
+    kind: u8,
+    code: u8,
+    byte_order: u8,
+}
+
+static CLASS: AtomicPtr<ffi::PyTypeObject> = AtomicPtr::new(ptr::null_mut());
+
+/// Whether `value` is known to be exactly a `numpy.ndarray`.
+#[inline(always)]
+pub fn is_array(value: Borrowed<'_, '_, PyAny>) -> bool {
+    value.get_type_ptr() == CLASS.load(Relaxed)
+}
+
+/// Learns the array class from the first array that is seen, so that numpy is never imported.
+pub fn notice(value: Borrowed<'_, 'static, PyAny>) {
+    // SAFETY: it only reads the type's flags.
+    let is_built_in = unsafe { ffi::PyType_HasFeature(value.get_type_ptr(), ffi::Py_TPFLAGS_HEAPTYPE) } == 0;
+    if is_built_in && class_name(value) == b"numpy.ndarray" {
+        CLASS.store(value.get_type_ptr(), Relaxed);
+    }
+}
+
+/// The memory of a contiguous array of native numbers. numpy moves none that is referred to.
+#[inline]
+pub fn buffer<'a>(value: Borrowed<'_, '_, PyAny>) -> Option<Buffer<'a>> {
+    // SAFETY: it is an array, which has an element type and `rank` dimensions.
+    let (array, element, count) = unsafe {
+        let array = is_array(value).then(|| &*value.as_ptr().cast::<Array>())?;
+        (
+            array,
+            &*array.element,
+            (0..array.rank as usize).map(|axis| *array.dimensions.add(axis)).product::<isize>(),
+        )
+    };
+    let position = CODES.iter().position(|&code| code == element.code)?;
+    let item_size = match element.code.to_ascii_lowercase() {
+        b'b' => 1,
+        b'h' => 2,
+        b'f' | b'i' => 4,
+        b'l' => size_of::<std::ffi::c_long>(),
+        _ => 8,
+    };
+    (array.flags & C_CONTIGUOUS != 0 && element.byte_order != b'>').then(|| Buffer {
+        address: array.data.expose_provenance(),
+        size: count.cast_unsigned() * item_size,
+        item_size,
+        format: &CODES[position..=position],
+        contiguous: true,
+        read_only: array.flags & WRITEABLE == 0,
+    })
+}
