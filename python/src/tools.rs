@@ -139,9 +139,12 @@ fn array_of(element: &Bound<'_, Type>) -> PyResult<Py<PyAny>> {
 /// A parameter's name, type, and direction: `in`, `out` or `inout`.
 type Parameter = (Option<String>, Py<PyAny>, &'static str);
 
-/// A C function's result type, its parameters, and whether more may follow. `None` for a macro.
+/// A function's result type, its parameters, and whether more may follow.
+type Signature = (Py<PyAny>, Vec<Parameter>, bool);
+
+/// The signature of a C function. `None` for anything else, such as a macro.
 #[pyfunction]
-fn signature(callable: &Bound<'_, PyAny>) -> PyResult<Option<(Py<PyAny>, Vec<Parameter>, bool)>> {
+fn signature(callable: &Bound<'_, PyAny>) -> PyResult<Option<Signature>> {
     let Some(function) = function::of(callable.as_borrowed()) else { return Ok(None) };
     let (signature, namespace) = (function.signature(), function.shape().namespace());
     run(callable.py(), |host| {

@@ -176,6 +176,7 @@ def test_decl_of_debug_info_can_be_declared_again(run):
     game = cb.load(GAME)
     game.declare(run("decl", GAME)[1])
     assert game.spawn({"y": 2}).at.y == 2
+    assert "state" not in game.count_of.__doc__ or "state" not in game.share_of.__doc__
     assert "debug info" not in game.spawn.__doc__
 
 

@@ -84,8 +84,9 @@ def test_lua_definitions_are_lua_and_describe_the_library(write_stubs):
         subprocess.run(["lua5.4", file], check=True)
     assert (
         "--- `int distance(const monster *a, point to)`\n"
-        "---@param a game.Struct_monster|lightuserdata|table|userdata|nil\n"
-        "---@param to game.Struct_point|table\n"
+        "---@param a table|userdata|nil\n"
+        "---@param to table|userdata\n"
         "---@return integer\n"
         "function Library.distance(a, to) end\n"
     ) in files[1].read_text()
+    assert "---@return game.Struct_monster\nfunction Library.spawn(at) end" in files[1].read_text()

@@ -210,3 +210,15 @@ type Table<T> = FxHashMap<Name, Vec<T>>;
 fn damaged(cause: impl std::fmt::Display) -> Error {
     error!(Declaration, "the debug info is damaged: {cause}")
 }
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_function_of_glibc_needs_no_index() {
+        let mut reader = Reader::open("/lib/x86_64-linux-gnu/libc.so.6".as_ref(), Target::HOST).unwrap();
+        assert!(matches!(reader.entity("div"), Ok(Some(Entity::Function(_)))));
+        assert!(reader.index.is_none());
+    }
+}

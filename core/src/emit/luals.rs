@@ -88,6 +88,10 @@ impl Writer {
         match &union[..] {
             [Hint::Data, Hint::Any] => "any".to_owned(),
             [known, Hint::Any] => spell(known),
+            // The server would demand every field of a table that stands for the class.
+            [Hint::Record(_), rest @ ..] if rest.contains(&Hint::Items) => {
+                format!("table|userdata{}", if rest.contains(&Hint::Null) { "|nil" } else { "" })
+            }
             _ => union.iter().map(spell).collect::<Vec<String>>().join("|"),
         }
     }

@@ -62,6 +62,7 @@ struct Writer<'a> {
     /// The identifiers and the tags that have been written.
     written: FxHashSet<Name>,
     tags: FxHashSet<Name>,
+    typedefs: FxHashMap<Name, Type>,
 }
 
 impl<'a> Writer<'a> {
@@ -78,6 +79,7 @@ impl<'a> Writer<'a> {
             enums: Default::default(),
             written: Default::default(),
             tags: Default::default(),
+            typedefs: Default::default(),
         }
     }
 
@@ -153,6 +155,11 @@ impl<'a> Writer<'a> {
     fn lower_typedef(&mut self, name: &Name, ty: &Type) -> Option<Type> {
         let name: Name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").into();
         let inner = self.lower_kind(ty.kind(), Some(&name))?;
+        // In debug info, each source file may have its own meaning for the name.
+        let first = self.typedefs.entry(name.clone()).or_insert_with(|| inner.clone());
+        if !first.is_compatible(&inner, self.scope.target()) {
+            return Some(inner);
+        }
         if !KNOWN_TYPEDEFS.split(' ').any(|known| known == &*name) && self.written.insert(name.clone()) {
             self.line(format_args!("typedef {};", inner.declaration(&name)));
         }

@@ -10,7 +10,7 @@ use crate::entity::{Constant, Entity};
 use crate::types::{Direction, Int, Kind, Name, Param, Record, RecordKind, Signature, Type};
 
 /// One kind of script value.
-#[derive(Clone)]
+#[derive(PartialEq)]
 pub enum Hint {
     Null,
     Bool,
