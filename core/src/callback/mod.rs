@@ -165,7 +165,12 @@ impl Watch<'_> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        self.0.watchers.fetch_sub(1, AcqRel);
+        // An error that came too late for the last call must not stop the callback for good.
+        if self.0.watchers.fetch_sub(1, AcqRel) == 1
+            && let Some(error) = self.take_failure()
+        {
+            complain(self.0.address.load(Relaxed), &error);
+        }
     }
 }
 
