@@ -9,12 +9,16 @@ from typing import Any
 import callbridge as cb
 
 Step = tuple[str, str, str]
-Recipe = tuple[str | tuple[str, ...] | None, tuple[str, ...], tuple[str, ...] | None, bool, bool, tuple[Step, ...]]
+Recipe = tuple[
+    str | tuple[str, ...] | None, tuple[str, ...], tuple[str, ...] | None, bool, bool, tuple[Step, ...]
+]
 
 
 def library(recipe: Recipe) -> cb.Library:
     name, search_dirs, symbols, blocking, global_symbols, steps = recipe
-    lib = cb.load(name, search_dirs=search_dirs, symbols=symbols, blocking=blocking, global_symbols=global_symbols)
+    lib = cb.load(
+        name, search_dirs=search_dirs, symbols=symbols, blocking=blocking, global_symbols=global_symbols
+    )
     for kind, text, value in steps:
         match kind:
             case "include_dir":
