@@ -220,7 +220,10 @@ impl Cursor<'_> {
             if !packed && !pragma && (step > ty.bits || start % step + width > ty.bits) {
                 start = aligned(start, ty.align);
             }
-            if packed && !pragma { asked } else { self.capped(ty.align.max(asked)) }
+            // Such a field becomes a plain integer, and the attribute spares it x86's four-byte limit.
+            let is_whole = member.align.is_some() && !packed && width == 64 && self.next().is_multiple_of(64);
+            let natural = if is_whole { ty.align.max(8) } else { ty.align };
+            if packed && !pragma { asked } else { self.capped(natural.max(asked)) }
         };
         let aapcs = matches!(self.target.arch, Arch::Aarch64 | Arch::Arm) && self.target.os == Os::Linux;
         if member.name.is_some() || aapcs {

@@ -4,7 +4,7 @@
 //! bytes in integer registers, and the rest by reference. Apple packs stack arguments and puts
 //! variadic ones all on the stack; Windows keeps a variadic function out of the vector registers.
 
-use super::value::{natural_extent, unsettled};
+use super::value::{natural_extent, sole_scalar, unsettled};
 use super::{Call, Memory, Passing, Piece, Placement, Value};
 use crate::Result;
 use crate::target::{Os, Target};
@@ -120,8 +120,12 @@ fn homogeneous(target: Target, value: &Value) -> Result<Option<u32>> {
     if matches!(value.ty.kind(), Kind::Vector(..)) && value.size < 8 {
         return Err(unsettled(target, &value.ty));
     }
+    let ty = match sole_scalar(target, &value.ty)? {
+        Some(kind @ (Kind::Complex(_) | Kind::Vector(..))) if target.os == Os::Linux => Type::new(kind),
+        _ => value.ty.clone(),
+    };
     let mut unit = None;
-    let is_uniform = (1..=64).contains(&value.size) && is_made_of(target, &value.ty, &mut unit)?;
+    let is_uniform = (1..=64).contains(&value.size) && is_made_of(target, &ty, &mut unit)?;
     Ok(unit.map(|unit| unit.size as u32).filter(|size| is_uniform && value.size <= 4 * size))
 }
 

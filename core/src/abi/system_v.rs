@@ -110,7 +110,13 @@ fn classify(target: Target, ty: &Type, offset: u64) -> Result<Classes> {
         false => IN_MEMORY,
     };
     Ok(match ty.kind() {
-        _ if extent.size == 0 => [Class::Padding; 2],
+        _ if extent.size == 0 && offset.is_multiple_of(8) => [Class::Padding; 2],
+        Kind::Array(_, None) => [Class::Padding; 2],
+        // To GCC, an empty array in the middle of eight bytes gives them its element's class.
+        Kind::Array(element, Some(0)) => match classify(target, element, offset % 8)?[0] {
+            Class::Memory => IN_MEMORY,
+            class => spread(offset, offset, class, class),
+        },
         Kind::Float(float) => match target.float_format(*float) {
             FloatFormat::X87 => scalar(Class::X87, Class::X87Up),
             _ => scalar(Class::Sse, Class::SseUp),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{MAX_ALIGN, MAX_FRAME};
 use crate::target::{Extent, Target};
-use crate::types::{Body, Kind, Type};
+use crate::types::{Body, Field, Kind, RecordKind, Type};
 use crate::{Error, Result, bail, error};
 
 /// The most members, at any depth, of a record that travels by value. Unions of unions can hold
@@ -53,6 +53,23 @@ pub(super) fn natural_extent(target: Target, ty: &Type) -> Result<Extent> {
         Kind::Array(element, None) => Ok(Extent { size: 0, ..element.extent(target)? }),
         kind if ty.explicit_align().is_some() => Type::new(kind.clone()).extent(target),
         _ => ty.extent(target),
+    }
+}
+
+/// The scalar or vector that fills `ty`, if there is one. GCC often treats such a struct as that alone.
+pub(super) fn sole_scalar(target: Target, ty: &Type) -> Result<Option<Kind>> {
+    match ty.kind() {
+        Kind::Array(element, Some(1)) => sole_scalar(target, element),
+        Kind::Record(record) if record.kind == RecordKind::Struct => {
+            let body = record.body()?;
+            let size = |field: &Field| field.ty.extent(target).ok().map(|extent| extent.size);
+            let is_flexible = body.fields.last().is_some_and(|last| size(last).is_none());
+            let fills = |field: &&Field| field.bits.is_none() && size(field) == Some(body.extent.size);
+            let filling = body.fields.iter().find(fills).filter(|_| !is_flexible);
+            filling.map_or(Ok(None), |field| sole_scalar(target, &field.ty))
+        }
+        Kind::Array(..) | Kind::Record(_) => Ok(None),
+        kind => Ok(Some(kind.clone())),
     }
 }
 

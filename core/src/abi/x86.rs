@@ -3,11 +3,11 @@
 //! Arguments go on the stack in four-byte slots. The conventions differ in which few go in
 //! registers first, in the order of the rest, and in who pops them.
 
-use super::value::{natural_extent, unsettled};
+use super::value::{natural_extent, sole_scalar, unsettled};
 use super::{Call, Memory, Passing, Placement, Value, X87};
 use crate::Result;
 use crate::target::{FloatFormat, Os, Target, Toolchain};
-use crate::types::{Convention, Field, Kind, RecordKind, Type};
+use crate::types::{Convention, Field, Kind, Type};
 
 /// Where `eax` lies in a frame.
 pub const EAX: u32 = 0;
@@ -67,7 +67,10 @@ pub(super) fn place(call: &Call) -> Result<Placement> {
     for item in items.iter_mut().skip(usize::from(is_msvc && hidden.is_some())) {
         if item.by_reference || (item.value.is_integer() && item.value.size <= 4) {
             item.register = registers.next();
-        } else if !is_delphi && !is_msvc && lone_float(target, &item.value.ty)?.is_none() {
+        } else if !is_delphi
+            && !is_msvc
+            && !matches!(sole_scalar(target, &item.value.ty)?, Some(Kind::Float(_) | Kind::Complex(_)))
+        {
             // GCC uses up the registers that the value would have filled.
             registers.by_ref().take(item.value.size.div_ceil(4) as usize).for_each(drop);
         }
@@ -127,29 +130,13 @@ fn returned(target: Target, convention: Convention, value: &Value) -> Result<Ret
             _ if target.os != Os::Windows => Returned::Memory,
             // Only methods are thiscall, and a method returns every record in memory.
             (Convention::Thiscall, Toolchain::Msvc) => Returned::Memory,
-            (_, Toolchain::Gnu) if let Some(Kind::Float(kind)) = lone_float(target, &value.ty)? => {
+            (_, Toolchain::Gnu) if let Some(Kind::Float(kind)) = sole_scalar(target, &value.ty)? => {
                 float(kind)?
             }
             _ => integers_if(is_register_sized(target, &value.ty)),
         },
         _ => integers_if(value.size <= 8),
     })
-}
-
-/// The real or complex float that fills `ty`, if there is one. GCC treats such a struct as that float.
-fn lone_float(target: Target, ty: &Type) -> Result<Option<Kind>> {
-    match ty.kind() {
-        Kind::Float(_) | Kind::Complex(_) => Ok(Some(ty.kind().clone())),
-        Kind::Array(element, Some(1)) => lone_float(target, element),
-        Kind::Record(record) if record.kind == RecordKind::Struct => {
-            let body = record.body()?;
-            let fills = |field: &&Field| {
-                field.bits.is_none() && field.ty.extent(target).is_ok_and(|own| own.size == body.extent.size)
-            };
-            body.fields.iter().find(fills).map_or(Ok(None), |field| lone_float(target, &field.ty))
-        }
-        _ => Ok(None),
-    }
 }
 
 /// Whether `ty` and everything in it has 1, 2, 4 or 8 bytes.
