@@ -373,6 +373,19 @@ mod tests {
     }
 
     #[test]
+    fn mingw_judges_padding_by_the_bits_in_use() {
+        let members = [
+            member("a", Type::int(Int::UChar), None),
+            member("b", Type::int(Int::UShort), Some(8)),
+            Member { align: Some(2), ..member("c", Type::int(Int::ULongLong), Some(3)) },
+        ];
+        let rules = Rules { packed: true, ..Rules::default() };
+        let body =
+            lay_out("i686-windows-gnu".parse().unwrap(), RecordKind::Struct, &members, &rules).unwrap();
+        assert_eq!((body.extent, body.fields[2].offset), (Extent { size: 11, align: 1 }, 3));
+    }
+
+    #[test]
     fn bad_members_are_named() {
         let int = Type::int(Int::Int);
         let incomplete = Type::new(Kind::Record(Record::new(RecordKind::Struct, Some("s".into()))));

@@ -131,3 +131,12 @@ fn unions_of_unions_are_refused_quickly() {
     let error = place(scope.target(), scope.parse_type("void(union u99)").unwrap().signature().unwrap(), &[]);
     assert!(error.unwrap_err().to_string().contains("too large"));
 }
+
+#[test]
+fn gcc_heeds_an_empty_array_on_x86_64_and_overlooks_it_on_aarch64() {
+    let misaligned = "struct __attribute__((packed)) { int a : 8; double none[0]; char b; }(float)";
+    check("x86_64-linux-gnu", misaligned, &[], "xmm0 -> &rdi");
+    check("aarch64-linux-gnu", "void(struct { float _Complex z; double none[0]; })", &[], "v0+v1 -> none");
+    let vector = "void(struct { double __attribute__((vector_size(16))) v; int none[0]; }, long)";
+    check("aarch64-linux-gnu", vector, &[], "v0 x0 -> none");
+}
