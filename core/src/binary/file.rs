@@ -83,33 +83,46 @@ pub struct File {
     contents: Parsed<(Arc<Mmap>, Identity)>,
 }
 
-/// Maps a regular file.
+/// Opens whatever is at `path`. A pipe would otherwise wait for a writer.
+fn open_at_once(path: &Path) -> io::Result<fs::File> {
+    let mut options = fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK | libc::O_NOCTTY);
+    options.read(true).open(path)
+}
+
 #[allow(unsafe_code)]
-pub fn map(path: &Path) -> io::Result<Mmap> {
+fn map_open(file: &fs::File) -> io::Result<Mmap> {
     // SAFETY: the map is only read. As for the system's loader, the file must not shrink meanwhile.
-    unsafe { Mmap::map(&fs::File::open(path)?) }
+    unsafe { Mmap::map(file) }
+}
+
+/// Maps a regular file.
+pub fn map(path: &Path) -> io::Result<Mmap> {
+    map_open(&open_at_once(path)?)
 }
 
 impl File {
     /// Opens and identifies what is at `path`; `None` if nothing is.
     pub fn open(path: &Path) -> Option<Self> {
-        let unreadable =
-            |error: &io::Error| Flaw::new(Cause::Unreadable, format_args!("cannot be read: {error}"));
-        let metadata = fs::metadata(path);
+        let opened = open_at_once(path);
+        let metadata = match &opened {
+            Ok(file) => file.metadata(),
+            Err(error) if error.kind() == ErrorKind::NotFound => return None,
+            Err(_) => fs::metadata(path),
+        };
         let contents = match &metadata {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(unreadable(error)),
-            Err(_) => return None,
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => return None,
             Ok(metadata) if metadata.is_dir() => {
                 Err(Flaw::new(Cause::NotALibrary, "is a folder, not a library"))
             }
-            // Opening a pipe would wait for ever.
             Ok(metadata) if !metadata.is_file() => {
                 Err(Flaw::new(Cause::NotALibrary, "is not a regular file"))
             }
-            Ok(_) => map(path).map_err(|error| unreadable(&error)).and_then(|bytes| {
-                let identity = format::identify(&bytes, path)?;
-                Ok((Arc::new(bytes), identity))
-            }),
+            _ => match opened.and_then(|file| map_open(&file)) {
+                Ok(bytes) => format::identify(&bytes, path).map(|identity| (Arc::new(bytes), identity)),
+                Err(error) => Err(Flaw::new(Cause::Unreadable, format_args!("cannot be read: {error}"))),
+            },
         };
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Some(Self { path, metadata: metadata.ok(), contents })
