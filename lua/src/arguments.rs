@@ -8,7 +8,6 @@ use callbridge_core::convert::{self, mismatch};
 use callbridge_core::host::{self, Fact, Host};
 use callbridge_core::suggest::did_you_mean;
 use callbridge_core::{Result, bail};
-use smallvec::SmallVec;
 
 use crate::stack::{Kind, Lua, Value};
 
@@ -21,8 +20,10 @@ pub struct Arguments {
 
 impl Arguments {
     #[inline(always)]
-    pub fn values(self) -> SmallVec<[Value; 8]> {
-        (self.first..self.first + self.count).collect()
+    pub fn values(self) -> Cow<'static, [Value]> {
+        const INDICES: &[Value] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+        let (start, end) = (self.first, self.first + self.count);
+        INDICES.get(start as usize..end as usize).map_or_else(|| (start..end).collect(), Cow::Borrowed)
     }
 }
 

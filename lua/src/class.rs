@@ -13,6 +13,7 @@ use callbridge_core::memory::{Data, Object};
 use callbridge_core::shape::{Namespace, Rules, TypeRef};
 use mlua::ffi::LUA_REGISTRYINDEX;
 
+use crate::direct::Slot;
 use crate::entry::Entries;
 use crate::stack::{Kind, Lua, TOP, Value};
 use crate::state::Table;
@@ -59,6 +60,8 @@ pub struct Recent {
 impl Recent {
     /// Takes its place in the registry.
     pub fn reserve(&self, lua: Lua) {
+        // No userdata must match it yet, not even one with no metatable.
+        self.identity.set(ptr::dangling());
         lua.push_bool(false);
         self.index.set(lua.register());
     }
@@ -143,6 +146,17 @@ impl Lua {
     /// The class and memory of `value`, if it is one of the binding's userdata.
     #[inline(always)]
     pub fn classify(self, value: Value) -> Option<(Class, *mut c_void)> {
+        match self.slot(value).map(Slot::userdata) {
+            Some(None) => None,
+            Some(Some((memory, metatable))) if metatable == self.state.recent.identity.get() => {
+                Some((Class::Data, memory))
+            }
+            _ => self.classify_by_metatable(value),
+        }
+    }
+
+    #[inline(never)]
+    fn classify_by_metatable(self, value: Value) -> Option<(Class, *mut c_void)> {
         let memory = self.to_userdata(value);
         if memory.is_null() || !self.push_metatable(value) {
             return None;
@@ -153,7 +167,6 @@ impl Lua {
         Some((class?, memory))
     }
 
-    #[inline(never)]
     fn marked_class(self) -> Option<Class> {
         self.get_item(TOP, 1);
         let mark = self.to_userdata(TOP);

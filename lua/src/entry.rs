@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use callbridge_core::{Error, Result, error};
 use mlua::ffi::{self, lua_CFunction, lua_State};
 
-use crate::stack::{Lua, Overflow, Value};
+use crate::stack::{Lua, Overflow, Value, first_upvalue};
 use crate::state::State;
 
 /// How many results a function left on top of the stack, or why it failed.
@@ -63,7 +63,7 @@ pub const fn captured(position: c_int) -> Value {
 #[inline(always)]
 pub unsafe fn context(raw: *mut lua_State) -> Lua {
     // SAFETY: its first upvalue is the state.
-    Lua { raw, state: unsafe { &*ffi::lua_touserdata(raw, ffi::lua_upvalueindex(1)).cast::<State>() } }
+    Lua { raw, state: unsafe { &*first_upvalue(raw).cast::<State>() } }
 }
 
 /// Runs `body`, and raises its error in Lua.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use callbridge_core::call::{Function, ROUTES};
 use callbridge_core::each_route;
-use mlua::ffi::{self, lua_CFunction, lua_State};
+use mlua::ffi::{lua_CFunction, lua_State};
 
 use crate::entry::run;
-use crate::stack::{Lua, TOP, Value};
+use crate::stack::{Lua, TOP, Value, first_upvalue};
 use crate::state::State;
 
 /// The closure's only upvalue.
@@ -25,7 +25,7 @@ static ENTRIES: [lua_CFunction; ROUTES] = each_route!(call);
 unsafe extern "C-unwind" fn call<const ROUTE: usize>(raw: *mut lua_State) -> c_int {
     // SAFETY: Lua is calling a closure from `push_function`. `run` checks the state.
     unsafe {
-        let Bound { state, function } = *ffi::lua_touserdata(raw, ffi::lua_upvalueindex(1)).cast();
+        let Bound { state, function } = *first_upvalue(raw).cast();
         run(Lua { raw, state }, |lua| (*function).call_by::<_, ROUTE>(lua, lua.arguments_from(1)))
     }
 }

@@ -94,6 +94,7 @@ impl Lua {
         };
         let is_list = is_plain || self.try_for_each(table, note).is_ok();
         self.set_height(height);
+        self.state.last_list.set((self.identity(table), count));
         is_list.then_some(count)
     }
 
@@ -185,12 +186,18 @@ unsafe impl Host for Lua {
 
     #[inline(always)]
     fn int(self, value: Value) -> Option<i64> {
-        if self.kind(value) == Kind::Number { self.to_int(value) } else { None }
+        match self.slot(value) {
+            Some(slot) if slot.float().is_none() => slot.int(),
+            _ => (self.kind(value) == Kind::Number).then(|| self.to_int(value)).flatten(),
+        }
     }
 
     #[inline(always)]
     fn float(self, value: Value) -> Option<f64> {
-        (self.kind(value) == Kind::Number).then(|| self.to_float(value))
+        match self.slot(value) {
+            Some(slot) => slot.float().or(slot.int().map(|int| int as f64)),
+            None => (self.kind(value) == Kind::Number).then(|| self.to_float(value)),
+        }
     }
 
     #[inline(always)]
@@ -202,6 +209,11 @@ unsafe impl Host for Lua {
     #[inline(always)]
     fn object<'a>(self, value: Value) -> Option<&'a Object> {
         self.to_object(value)
+    }
+
+    #[inline(always)]
+    fn is_null(self, value: Value) -> bool {
+        self.kind(value) == Kind::Nil
     }
 
     #[inline]
@@ -242,15 +254,17 @@ unsafe impl Host for Lua {
 
     #[inline]
     fn each_item(self, list: Value, mut visit: impl FnMut(usize, Value) -> Result<()>) -> Result<()> {
-        let count = self.item_count(list).unwrap_or(0);
+        // The core has inspected the list just before, and most likely nothing since.
+        let (last, count) = self.state.last_list.get();
+        let count = if last == self.identity(list) { count } else { self.item_count(list).unwrap_or(0) };
         self.push_nil();
         let item = self.top();
+        self.pop(1);
         for index in 0..count {
-            self.set_height(item - 1);
             self.get_item(list, index as c_int + 1);
             visit(index, item)?;
+            self.set_height(item - 1);
         }
-        self.set_height(item - 1);
         Ok(())
     }
 
@@ -418,8 +432,7 @@ unsafe impl Host for Lua {
     #[inline(always)]
     fn resolve(self, root: &Root) -> Option<Owned> {
         self.push_table(Table::Functions);
-        self.push_int(root.serial);
-        self.get(-2);
+        self.get_from_top(root.serial);
         self.given(self.top()).map(Owned::Pushed)
     }
 

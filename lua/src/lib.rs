@@ -20,6 +20,8 @@
 #[allow(unsafe_code)]
 mod class;
 #[allow(unsafe_code)]
+mod direct;
+#[allow(unsafe_code)]
 mod entry;
 #[allow(unsafe_code)]
 mod host;

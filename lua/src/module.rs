@@ -181,7 +181,7 @@ fn func(lua: Lua) -> Returns {
 }
 
 fn map(lua: Lua) -> Returns {
-    let mut columns = lua.arguments_from(2).values();
+    let mut columns = lua.arguments_from(2).values().into_owned();
     let parameters = lua.to_function(1).map(|function| function.signature().params.len());
     let options = match columns.last() {
         Some(&last) if parameters == Some(columns.len() - 1) && lua.kind(last) == Kind::Table => {

@@ -1,4 +1,4 @@
-//! Lua's C API, the same in every version. A value is its index on the stack.
+//! Lua's C API, the same in every version, with the shortcuts of `direct`. A value is its index on the stack.
 //!
 //! Nothing here runs a metamethod, so only a lack of memory raises a Lua error. Every `unsafe` block
 //! has the same grounds: a [`Lua`] exists only while its thread has the state, indices come from the
@@ -11,6 +11,7 @@ use std::ptr::{self, NonNull};
 
 use mlua::ffi::{self, lua_CFunction, lua_State};
 
+use crate::direct::{Slot, Stack};
 use crate::state::State;
 
 /// Whether numbers have an integer subtype, as from Lua 5.3 on.
@@ -47,11 +48,40 @@ pub enum Kind {
 /// What unwinds to the nearest entry point when the stack cannot grow.
 pub struct Overflow;
 
+/// Pushes a userdata of `size` bytes. Only one that `has_user_value` can be given one.
+#[inline(always)]
+pub unsafe fn new_userdata(raw: *mut lua_State, size: usize, has_user_value: bool) -> *mut c_void {
+    cfg_select! {
+        any(feature = "lua54", feature = "lua55") => unsafe { ffi::lua_newuserdatauv(raw, size, has_user_value.into()) },
+        _ => unsafe { (ffi::lua_newuserdata(raw, size), has_user_value).0 },
+    }
+}
+
+/// The memory of the running closure's first upvalue, which is a userdata with no user value.
+#[inline(always)]
+pub unsafe fn first_upvalue(raw: *mut lua_State) -> *mut c_void {
+    match unsafe { Stack::of(raw) } {
+        Some(stack) => stack.first_upvalue(),
+        None => unsafe { ffi::lua_touserdata(raw, ffi::lua_upvalueindex(1)) },
+    }
+}
+
 impl Lua {
+    #[inline(always)]
+    fn direct(self) -> Option<Stack> {
+        unsafe { Stack::of(self.raw) }
+    }
+
+    /// The value itself, where it can be read without the API.
+    #[inline(always)]
+    pub fn slot(self, value: Value) -> Option<Slot> {
+        self.direct()?.get(value)
+    }
+
     /// The number of values on the stack.
     #[inline(always)]
     pub fn height(self) -> c_int {
-        unsafe { ffi::lua_gettop(self.raw) }
+        self.direct().map_or_else(|| unsafe { ffi::lua_gettop(self.raw) }, Stack::height)
     }
 
     /// Names the value that was pushed last, and makes room for more.
@@ -65,9 +95,12 @@ impl Lua {
     }
 
     /// Makes room for `count` values.
+    #[inline]
     pub fn reserve(self, count: usize) {
         let count = c_int::try_from(count).unwrap_or(c_int::MAX).saturating_add(HEADROOM);
-        if unsafe { ffi::lua_checkstack(self.raw, count) } == 0 {
+        if self.direct().is_none_or(|stack| stack.room() < count)
+            && unsafe { ffi::lua_checkstack(self.raw, count) } == 0
+        {
             std::panic::resume_unwind(Box::new(Overflow));
         }
     }
@@ -75,12 +108,15 @@ impl Lua {
     /// Drops the values above `height`, or adds `nil`s up to it.
     #[inline(always)]
     pub fn set_height(self, height: c_int) {
-        unsafe { ffi::lua_settop(self.raw, height) }
+        match self.direct().map(|stack| (stack, stack.height() - height)) {
+            Some((stack, excess @ 0..)) => stack.pop(excess),
+            _ => unsafe { ffi::lua_settop(self.raw, height) },
+        }
     }
 
     #[inline(always)]
     pub fn pop(self, count: c_int) {
-        self.set_height(-count - 1);
+        self.direct().map_or_else(|| unsafe { ffi::lua_pop(self.raw, count) }, |stack| stack.pop(count));
     }
 
     /// Pops a value into the place of another.
@@ -91,7 +127,7 @@ impl Lua {
 
     #[inline(always)]
     pub fn kind(self, value: Value) -> Kind {
-        match unsafe { ffi::lua_type(self.raw, value) } {
+        match self.slot(value).map_or_else(|| unsafe { ffi::lua_type(self.raw, value) }, Slot::kind) {
             ffi::LUA_TNONE | ffi::LUA_TNIL => Kind::Nil,
             ffi::LUA_TBOOLEAN => Kind::Boolean,
             ffi::LUA_TLIGHTUSERDATA => Kind::Pointer,
@@ -120,22 +156,28 @@ impl Lua {
     }
 
     /// Whether a number is a float that Lua tells apart from the integer of the same value.
+    #[inline]
     pub fn is_float(self, number: Value) -> bool {
-        match HAS_INTEGERS {
-            true => unsafe { ffi::lua_isinteger(self.raw, number) == 0 },
-            false => self.to_float(number).to_bits() == (-0_f64).to_bits(),
+        match self.slot(number) {
+            Some(slot) => slot.int().is_none(),
+            None if HAS_INTEGERS => unsafe { ffi::lua_isinteger(self.raw, number) == 0 },
+            None => self.to_float(number).to_bits() == (-0_f64).to_bits(),
         }
     }
 
     #[inline(always)]
     pub fn to_float(self, number: Value) -> f64 {
-        unsafe { ffi::lua_tonumber(self.raw, number) }
+        self.slot(number)
+            .and_then(Slot::float)
+            .unwrap_or_else(|| unsafe { ffi::lua_tonumber(self.raw, number) })
     }
 
     /// A number's integer value, if it has one.
     #[inline(always)]
     pub fn to_int(self, number: Value) -> Option<i64> {
-        if HAS_INTEGERS {
+        if let Some(int) = self.slot(number).and_then(Slot::int) {
+            Some(int)
+        } else if HAS_INTEGERS {
             let mut is_whole = 0;
             let int = unsafe { ffi::lua_tointegerx(self.raw, number, &mut is_whole) };
             (is_whole != 0).then_some(int as _)
@@ -148,6 +190,9 @@ impl Lua {
     /// A string's bytes, which last as long as it does. A number is turned into a string in its place.
     #[inline(always)]
     pub fn to_bytes<'a>(self, string: Value) -> &'a [u8] {
+        if let Some(bytes) = self.slot(string).and_then(Slot::short_string) {
+            return bytes;
+        }
         let mut length = 0;
         match unsafe { ffi::lua_tolstring(self.raw, string, &mut length) } {
             start if start.is_null() => &[],
@@ -158,7 +203,10 @@ impl Lua {
     /// The memory of a userdata, or the address in a light one. It is null for all else.
     #[inline(always)]
     pub fn to_userdata(self, value: Value) -> *mut c_void {
-        unsafe { ffi::lua_touserdata(self.raw, value) }
+        match self.slot(value).and_then(Slot::userdata) {
+            Some((memory, _)) => memory,
+            None => unsafe { ffi::lua_touserdata(self.raw, value) },
+        }
     }
 
     /// What tells one table from another.
@@ -182,7 +230,10 @@ impl Lua {
 
     #[inline(always)]
     pub fn push(self, value: Value) {
-        unsafe { ffi::lua_pushvalue(self.raw, value) }
+        match self.direct().and_then(|stack| Some((stack, stack.get(value)?))) {
+            Some((stack, slot)) => stack.push(slot),
+            None => unsafe { ffi::lua_pushvalue(self.raw, value) },
+        }
     }
 
     #[inline(always)]
@@ -197,16 +248,19 @@ impl Lua {
 
     #[inline(always)]
     pub fn push_int(self, value: i64) {
-        if HAS_INTEGERS {
-            unsafe { ffi::lua_pushinteger(self.raw, value as _) }
-        } else {
-            self.push_float(value as f64)
+        match self.direct() {
+            Some(stack) => stack.push(Slot::from_int(value)),
+            None if HAS_INTEGERS => unsafe { ffi::lua_pushinteger(self.raw, value as _) },
+            None => self.push_float(value as f64),
         }
     }
 
     #[inline(always)]
     pub fn push_float(self, value: f64) {
-        unsafe { ffi::lua_pushnumber(self.raw, value) }
+        match self.direct() {
+            Some(stack) => stack.push(Slot::from_float(value)),
+            None => unsafe { ffi::lua_pushnumber(self.raw, value) },
+        }
     }
 
     #[inline]
@@ -234,16 +288,9 @@ impl Lua {
         unsafe { ffi::lua_setupvalue(self.raw, closure, 1) };
     }
 
-    /// Pushes a userdata of `size` bytes. Only one that `has_user_value` can be given one.
     #[inline(always)]
     pub fn push_userdata(self, size: usize, has_user_value: bool) -> NonNull<u8> {
-        let memory = cfg_select! {
-            any(feature = "lua54", feature = "lua55") => {
-                unsafe { ffi::lua_newuserdatauv(self.raw, size, has_user_value.into()) }
-            }
-            _ => unsafe { (ffi::lua_newuserdata(self.raw, size), has_user_value).0 },
-        };
-        unsafe { NonNull::new_unchecked(memory.cast()) }
+        unsafe { NonNull::new_unchecked(new_userdata(self.raw, size, has_user_value).cast()) }
     }
 
     /// Pushes a userdata that holds `contents`, with no metatable.
@@ -290,6 +337,18 @@ impl Lua {
     #[inline(always)]
     pub fn get_item(self, table: Value, index: c_int) {
         unsafe { ffi::lua_rawgeti(self.raw, table, index.into()) };
+    }
+
+    /// Like [`Lua::get_item`] for any integer, with the table on top.
+    #[inline(always)]
+    pub fn get_from_top(self, index: i64) {
+        match c_int::try_from(index) {
+            Ok(index) => self.get_item(TOP, index),
+            Err(_) => {
+                self.push_int(index);
+                self.get(-2);
+            }
+        }
     }
 
     /// `table[name]`, unless it is `nil`.

@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,7 +21,7 @@ use mlua::ffi::{self, LUA_REGISTRYINDEX, lua_CFunction, lua_State};
 
 use crate::class::Recent;
 use crate::entry::finalizer;
-use crate::stack::{Kind, Lua, TOP, Value};
+use crate::stack::{Kind, Lua, TOP, Value, new_userdata};
 use crate::turns::Turns;
 
 /// The least memory outside Lua's heap that is worth a collection.
@@ -62,6 +62,8 @@ pub struct State {
     /// `None` once the state is closed. Nothing else may be used then.
     shared: Cell<Option<&'static Shared>>,
     pub recent: Recent,
+    /// The table whose items were counted last, and their number.
+    pub last_list: Cell<(*const c_void, usize)>,
     pub has_metatypes: Cell<bool>,
     /// How many of our calls into Lua are running, where Lua does not count them itself.
     pub nesting: Cell<usize>,
@@ -139,11 +141,12 @@ impl Lua {
         static KEY: u8 = 0;
         // SAFETY: the caller's promise; and only this function stores a userdata under the key.
         unsafe {
+            crate::direct::verify(raw);
             ffi::lua_rawgetp(raw, LUA_REGISTRYINDEX, ptr::from_ref(&KEY).cast());
             if let Some(state) = ffi::lua_touserdata(raw, TOP).cast::<State>().as_ref() {
                 return Self { raw, state };
             }
-            let state = ffi::lua_newuserdata(raw, size_of::<State>()).cast::<State>();
+            let state = new_userdata(raw, size_of::<State>(), false).cast::<State>();
             state.write(State::default());
             let lua = Self { raw, state: &*state };
             lua.furnish();

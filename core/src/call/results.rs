@@ -43,7 +43,8 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         let (host, slot) = (self.host, &self.plan.result);
         let (shape, place) = (slot.shape(), self.frame.at(slot.at));
         let result = match slot.form {
-            Form::I32 => host.new_int(place.read::<i32>().into()),
+            Form::I32 => return Ok(host.one_result(host.new_int(place.read::<i32>().into())?)),
+            Form::F64 => return Ok(host.one_result(host.new_float(place.read())?)),
             Form::Void => return Ok(host.no_result()),
             form if form.is_arithmetic() => convert::load(host, shape, place),
             Form::Pointer if self.plan.takes_only_numbers && self.function.free().is_none() => {
@@ -51,7 +52,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             }
             _ => self.load(shape, place, true),
         };
-        result.map(|result| host.one_result(result))
+        Ok(host.one_result(result?))
     }
 
     #[inline(never)]

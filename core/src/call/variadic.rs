@@ -169,6 +169,7 @@ fn promoted<H: Host>(host: H, namespace: &Namespace, value: H::Value) -> Result<
                 Form::Bool => namespace.truth(),
                 Form::F32 => namespace.float(Float::Double),
                 Form::I8 | Form::U8 | Form::I16 | Form::U16 => namespace.int(Int::Int),
+                _ if std::ptr::eq(object.shape().namespace(), namespace) => object.shape(),
                 _ => namespace.shape(object.shape().ty()),
             }
         }

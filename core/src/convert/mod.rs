@@ -15,7 +15,7 @@ pub(crate) use buffer::{buffer_format, check_buffer, check_contiguous};
 pub use integer::Integer;
 pub(crate) use number::{
     cast_number, half_of, new_integer, number, plain_f32, plain_f64, plain_int, read_complex, read_float,
-    read_integer, truncated, whole_number,
+    read_integer, store_plain, truncated, whole_number,
 };
 pub use number::{count, index};
 
@@ -27,7 +27,7 @@ use crate::{Error, Result, bail, error};
 /// Writes a script value as a C value of type `shape`. On an error nothing has changed.
 #[inline(always)]
 pub(crate) fn store<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> Result<()> {
-    if number::store_plain(host, shape, place, value) {
+    if store_plain(host, shape, place, value) {
         Ok(())
     } else {
         store_other(host, shape, place, value, false)
@@ -42,11 +42,7 @@ pub(crate) fn initialise<H: Host>(
     place: Place<'_, H>,
     value: H::Value,
 ) -> Result<()> {
-    if number::store_plain(host, shape, place, value) {
-        Ok(())
-    } else {
-        store_other(host, shape, place, value, true)
-    }
+    if store_plain(host, shape, place, value) { Ok(()) } else { store_other(host, shape, place, value, true) }
 }
 
 #[inline(never)]

@@ -29,7 +29,7 @@ pub(crate) fn plain_f32<H: Host>(host: H, value: H::Value) -> Option<f32> {
 
 /// Stores the commonest numbers. It gives `false`, having done nothing, for all else.
 #[inline(always)]
-pub(super) fn store_plain<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> bool {
+pub(crate) fn store_plain<H: Host>(host: H, shape: &Shape, place: Place<'_, H>, value: H::Value) -> bool {
     let stored = match shape.form {
         Form::F64 => plain_f64(host, value).map(|float| place.write(float)),
         Form::F32 => plain_f32(host, value).map(|float| place.write(float)),

@@ -4,6 +4,7 @@
 //! anonymous records count as the record's own, and a table's spare items and unknown names are ignored.
 
 use crate::convert::aggregate::{fill_element, fill_member};
+use crate::convert::store_plain;
 use crate::host::{Fact, Host};
 use crate::memory::Place;
 use crate::shape::{Form, Member, Shape};
@@ -18,6 +19,7 @@ pub(crate) enum Items<'a, H: Host> {
 
 impl<H: Host> Items<'_, H> {
     /// Visits the items with their positions, in any order, and counts them.
+    #[inline(always)]
     fn each(self, host: H, mut visit: impl FnMut(usize, H::Value) -> Result<()>) -> Result<usize> {
         let table = match self {
             Self::Table(table) => table,
@@ -28,7 +30,7 @@ impl<H: Host> Items<'_, H> {
         };
         if let Fact::Sequence(mut count) = host.inspect(table)? {
             host.each_item(table, |position, item| {
-                if host.float(item).is_none() && matches!(host.inspect(item)?, Fact::Null) {
+                if host.is_null(item) {
                     count = count.min(position);
                 }
                 if position < count { visit(position, item) } else { Ok(()) }
@@ -59,12 +61,17 @@ pub(crate) fn fill_array<H: Host>(
     items: Items<'_, H>,
     repeats: bool,
 ) -> Result<()> {
-    let mut filled =
-        items.each(host, |index, item| fill_element(host, element, length, place, index, item))?;
+    let size = element.size()?;
+    let mut filled = items.each(host, |index, item| {
+        match index < length && store_plain(host, element, place.at(index * size), item) {
+            true => Ok(()),
+            false => fill_element(host, element, length, place, index, item),
+        }
+    })?;
     if filled == 1 && repeats {
         while filled < length {
             let count = filled.min(length - filled);
-            place.at(filled * element.size()?).copy_from(host, place, element, count)?;
+            place.at(filled * size).copy_from(host, place, element, count)?;
             filled += count;
         }
     }

@@ -83,8 +83,7 @@ pub fn handler(lua: Lua, record: &Shape, event: &str) -> Option<Value> {
         return None;
     }
     lua.push_table(Table::Metatypes);
-    lua.push_int(record.identity() as i64);
-    lua.get(-2);
+    lua.get_from_top(record.identity() as i64);
     lua.get_field(lua.given(lua.top())?, event)
 }
 
