@@ -3,6 +3,7 @@
 import enum
 import errno
 import gc
+import weakref
 
 import pytest
 from support import LIBC, fixture, raises
@@ -110,3 +111,23 @@ def test_freeing_while_the_arguments_are_converted_cannot_crash(lib):
 
     with raises(cb.LifetimeError):
         lib.sum_ints(numbers, Count())
+
+
+def test_a_box_converts_by_its_value_and_never_by_its_bytes():
+    assert (int(cb.new("char", ord("7"))), float(cb.new("double", 0.5))) == (55, 0.5)
+    with raises(TypeError, "not a number"):
+        int(cb.new("char[2]", "12"))
+
+
+def test_an_opaque_pointer_has_no_attributes():
+    assert not hasattr(cb.cast("struct unknown *", 8192), "field")
+
+
+def test_a_long_chain_of_links_is_freed_without_recursing():
+    head = cb.new("void *[1]")
+    tail = weakref.ref(head)
+    for _ in range(100_000):
+        head = cb.new("void *[1]", [head])
+    assert tail() is not None
+    del head
+    assert tail() is None

@@ -91,7 +91,7 @@ fn check_format(buffer: &Buffer<'_>, element: &Shape) -> Result<()> {
             }
             _ => format!("{}-byte items '{}'", buffer.item_size, buffer.format.escape_ascii()),
         };
-        bail!(Type, "expected a buffer of '{item}', got one of {name}");
+        bail!(Type, "expected a buffer of '{}', got one of {name}", item.ty().unqualified());
     }
     Ok(())
 }

@@ -157,6 +157,14 @@ impl<H: Host> Data<'_, H> {
         error.at(format_args!("field '{}' ({shape}) of {}", String::from_utf8_lossy(name), self.ty()))
     }
 
+    /// The number in a box.
+    pub fn number(self) -> Result<H::Owned> {
+        if !self.shape().form.is_arithmetic() {
+            bail!(Type, "'{}' is not a number; address() gives its address", self.ty());
+        }
+        self.index(0)
+    }
+
     /// Reads an element, from 0.
     #[inline(always)]
     pub fn index(self, index: i64) -> Result<H::Owned> {

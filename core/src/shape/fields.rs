@@ -3,7 +3,7 @@
 use super::{Form, Namespace, Shape, ShapePtr};
 use crate::suggest::did_you_mean;
 use crate::types::{BitField, Field, Name, Record, RecordKind};
-use crate::{Error, Result, error};
+use crate::{Error, ErrorKind, Result, error};
 
 /// One member of a record.
 #[derive(Clone)]
@@ -116,7 +116,11 @@ impl Fields {
 impl Shape {
     /// The member of this record called `name`, or that a macro such as `st_mtime` stands for.
     pub fn member(&self, name: &[u8]) -> Result<Member> {
-        if let Some(member) = self.fields()?.get(name) {
+        let fields = self.fields().map_err(|reason| match reason.kind() {
+            ErrorKind::Type => error!(Field, "{reason}"),
+            _ => reason,
+        })?;
+        if let Some(member) = fields.get(name) {
             return Ok(member.clone());
         }
         let name = String::from_utf8_lossy(name);

@@ -18,7 +18,7 @@ use crate::errors::{self, Script, entry};
 use crate::host::{Owned, Py3, Value};
 use crate::{pickling, probes};
 
-pub fn all() -> [(c_int, *mut c_void); 18] {
+pub fn all() -> [(c_int, *mut c_void); 20] {
     let method = |name: &'static std::ffi::CStr, function: ffi::PyCFunction, flags| ffi::PyMethodDef {
         ml_name: name.as_ptr(),
         ml_meth: ffi::PyMethodDefPointer { PyCFunction: function },
@@ -44,6 +44,8 @@ pub fn all() -> [(c_int, *mut c_void); 18] {
         (ffi::Py_sq_item, item_at as _),
         (ffi::Py_tp_iter, iterate as _),
         (ffi::Py_nb_bool, is_true as _),
+        (ffi::Py_nb_int, to_int as _),
+        (ffi::Py_nb_float, to_float as _),
         (ffi::Py_nb_add, add as _),
         (ffi::Py_nb_subtract, subtract as _),
         (ffi::Py_tp_richcompare, compare as _),
@@ -164,6 +166,17 @@ unsafe extern "C" fn iterate(this: Value) -> Value {
 /// NULL is `None`, so C data is always true, whatever its length.
 extern "C" fn is_true(_: Value) -> c_int {
     1
+}
+
+// Without these two, `int(x)` and `float(x)` would read the bytes of the buffer as digits.
+unsafe extern "C" fn to_int(this: Value) -> Value {
+    // SAFETY: see above.
+    unsafe { entry(|host| host.take(ffi::PyNumber_Long(data(host, this).number()?.as_ptr()))) }
+}
+
+unsafe extern "C" fn to_float(this: Value) -> Value {
+    // SAFETY: see above.
+    unsafe { entry(|host| host.take(ffi::PyNumber_Float(data(host, this).number()?.as_ptr()))) }
 }
 
 fn not_implemented(host: Py3) -> Result<Owned> {
