@@ -47,7 +47,7 @@ pub fn load(lua: Lua) -> Returns {
         Kind::Table => Origin::Many(lua.list(name, |path| lua.path(path))?),
         _ => Origin::One(lua.path(name)?.into()),
     };
-    let names = ["header", "include_dirs", "defines", "search_dirs", "symbols", "global", "blocking"];
+    let names = ["header", "include_dirs", "defines", "search_dirs", "symbols", "global_symbols", "blocking"];
     let [header, include_dirs, defines, search_dirs, symbols, global, blocking] =
         lua.options(options, names)?;
     let open = OpenOptions {

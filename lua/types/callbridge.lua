@@ -22,7 +22,7 @@
 ---@field defines? table<string, string|number|boolean> Macros to define first.
 ---@field search_dirs? string|string[] Folders to look for the library and its dependencies in.
 ---@field symbols? string[] From static archives, link only what these names need.
----@field global? boolean Whether libraries loaded later may use its symbols.
+---@field global_symbols? boolean Whether libraries loaded later may use its symbols.
 ---@field blocking? boolean Has no effect in Lua.
 
 ---@class callbridge.FuncOptions

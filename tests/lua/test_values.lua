@@ -78,7 +78,7 @@ end
 function tests.options_are_checked()
   raises(function() cb.load(support.CASES, { headers = "cases.h" }) end, "'headers'", "did you mean 'header'")
   raises(function() lib:func("negate", { colour = 1 }) end, "'colour'", "fails_on")
-  raises(function() cb.load(support.CASES, { global = 1 }) end, "'global'", "boolean")
+  raises(function() cb.load(support.CASES, { global_symbols = 1 }) end, "'global_symbols'", "boolean")
   raises(function() cb.load(support.CASES, "cases.h") end, "table of options")
   raises(function() cb.map(lib.negate, { 1 }, { into = 1 }) end, "'into'")
   raises(function() cb.new("int[2]", 1, 2) end, "too many arguments", "new(type, init)")

@@ -100,3 +100,10 @@ fn the_macros_of_zlib_and_glibc() {
     c.call_macro("FD_SET", &[63.into(), set.clone()]).unwrap();
     assert_eq!([62, 63].map(|fd| run(&c, "FD_ISSET", &[fd.into(), set.clone()])), [0, 1]);
 }
+
+#[test]
+fn only_an_argument_with_a_c_spelling_is_stringized() {
+    let c = load("c", "#define SPELL(x) #x");
+    assert_eq!(c.call_macro("SPELL", &[12.into()]).unwrap(), Value::from("12"));
+    assert_contains(c.call_macro("SPELL", &[2.5.into()]).unwrap_err(), "needs its argument as C text");
+}

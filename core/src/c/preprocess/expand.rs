@@ -245,6 +245,11 @@ impl Preprocessor<'_> {
 
     fn stringize(&mut self, tokens: &[Token], at: Position) -> Result<Token> {
         self.spend(tokens.iter().map(|&token| self.spelling(token).len()).sum(), at)?;
+        let is_placeholder =
+            |word: &str| word.strip_prefix('$').is_some_and(|index| index.parse::<u16>().is_ok());
+        if tokens.iter().any(|&token| is_placeholder(self.spelling(token))) {
+            return Err(self.error(at, "'#' needs its argument as C text, which this value does not have"));
+        }
         let text = self.unit.names.spell(tokens);
         Ok(self.string(&text, at))
     }
