@@ -11,6 +11,7 @@ use crate::lifetime::{Refusal, Use};
 use crate::loader::{Key, Module, OpenOptions, Origin};
 use crate::macro_call::call_macro;
 use crate::memory;
+use crate::scope::Scope;
 use crate::shape::{Form, Namespace, Rules, Shape, Step, TypeRef, anchored};
 use crate::suggest::did_you_mean;
 use crate::sys::Backend;
@@ -130,7 +131,11 @@ impl Library {
 
     fn close(&self, close_module: impl FnOnce() -> Result<bool>) -> Result<bool> {
         match self.namespace.gate.close() {
-            Ok(()) => close_module(),
+            Ok(()) => {
+                // The file may be rebuilt next, so its debug info must not be read again.
+                self.namespace.with_scope(Scope::drop_sources);
+                close_module()
+            }
             Err(Refusal::Closed) => Ok(true),
             Err(Refusal::InUse) => {
                 bail!(

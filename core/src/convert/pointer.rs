@@ -193,6 +193,7 @@ fn refusal<H: Host>(host: H, shape: &Shape, fact: Fact<'_>, value: H::Value) -> 
     };
     let error = mismatch(host, &expected, value);
     match fact {
+        Fact::Int(zero) if zero.bits() == 0 => error!(Type, "{error}; NULL is None or nil"),
         Fact::Int(_) => error!(Type, "{error}; cast(\"{shape}\", n) makes a pointer from an address"),
         Fact::Sequence(_) | Fact::Mapping if shape.inner().size().is_ok() => error!(
             Type,

@@ -218,6 +218,11 @@ impl Scope {
         self.unit.sources.push(source);
     }
 
+    /// Lets go of the sources, and of the files that they read.
+    pub fn drop_sources(&mut self) {
+        self.unit.sources.clear();
+    }
+
     /// What the sources are, for people.
     pub fn source_descriptions(&mut self) -> Vec<String> {
         self.unit.sources.iter_mut().filter_map(|source| source.description()).collect()
