@@ -190,6 +190,10 @@ pub unsafe trait Host: Copy + 'static {
     fn type_name(self, value: Self::Value) -> String;
     /// The memory of a [`Fact::Buffer`], valid while the view lives.
     fn buffer<'a>(self, value: Self::Value) -> Result<(Buffer<'a>, Self::View)>;
+    /// The memory of a buffer that needs no view to stay in place. A shortcut that may miss.
+    fn plain_buffer<'a>(self, _value: Self::Value) -> Option<Buffer<'a>> {
+        None
+    }
     /// A script object that keeps the memory of a [`Fact::Buffer`] in place.
     fn hold_buffer(self, value: Self::Value) -> Result<Self::Owned>;
     /// Visits the items of a [`Fact::Sequence`] with their positions, from 0.

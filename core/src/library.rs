@@ -323,7 +323,8 @@ impl Library {
                  \"int(int)\") or var(), declare() it, or load its header"
             );
         }
-        let declared = self.names();
+        // Not the sources' names: `hasattr` comes here too, and the Win32 table has 150,000.
+        let declared = self.namespace.with_scope(|scope| scope.declared_names());
         let hint =
             did_you_mean(name, declared.iter().map(|name| &**name).chain(exports.iter().map(String::as_str)));
         error!(Symbol, "'{name}' is neither declared nor exported by {library}{hint}")

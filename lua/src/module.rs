@@ -19,6 +19,7 @@ const FUNCTIONS: Entries = &[
     ("load", entry!(library::load)),
     ("new", entry!(new)),
     ("cast", entry!(cast)),
+    ("typed", entry!(typed)),
     ("addressof", entry!(addressof)),
     ("address", entry!(address)),
     ("typeof", entry!(type_of)),
@@ -72,6 +73,11 @@ fn new(lua: Lua) -> Returns {
 fn cast(lua: Lua) -> Returns {
     let [ty, value] = lua.arguments("cast(type, value)")?;
     Ok(lua.one_result(memory::cast(lua, resolve(lua, ty)?, value)?))
+}
+
+fn typed(lua: Lua) -> Returns {
+    let [ty, value] = lua.arguments("typed(type, value)")?;
+    Ok(lua.one_result(memory::typed(lua, resolve(lua, ty)?, value)?))
 }
 
 fn addressof(lua: Lua) -> Returns {

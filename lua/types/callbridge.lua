@@ -95,6 +95,12 @@ function cb.new(type, init) end
 ---@return any
 function cb.cast(type, value) end
 
+---A number that keeps its C type, so that a variadic call passes it as that.
+---@param type callbridge.TypeLike
+---@param value number
+---@return any
+function cb.typed(type, value) end
+
 ---A pointer to `data`, or to one of its fields.
 ---@param data callbridge.Data
 ---@param field? string

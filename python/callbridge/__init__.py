@@ -38,6 +38,7 @@ from callbridge._native import (
     offsetof,
     sizeof,
     string,
+    typed,
     typeof,
     va_arg,
 )
@@ -75,6 +76,7 @@ __all__ = [
     "offsetof",
     "sizeof",
     "string",
+    "typed",
     "typeof",
     "va_arg",
 ]

@@ -131,6 +131,11 @@ unsafe impl Host for Py3 {
         }
     }
 
+    #[inline(always)]
+    fn plain_buffer<'a>(self, value: Value) -> Option<Buffer<'a>> {
+        numpy::buffer(self.bound(value))
+    }
+
     fn hold_buffer(self, value: Value) -> Result<Owned> {
         let owner = ctypes::owner(self, self.bound(value))?;
         // SAFETY: it takes any object.

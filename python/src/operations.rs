@@ -39,6 +39,12 @@ fn cast(r#type: Any, value: Any) -> PyResult<Owned> {
     run(value.py(), |host| memory::cast(host, TYPES.resolve(host, r#type.as_ptr())?, value.as_ptr()))
 }
 
+/// A number that keeps its C type, so that a variadic call passes it as that.
+#[pyfunction]
+fn typed(r#type: Any, value: Any) -> PyResult<Owned> {
+    run(value.py(), |host| memory::typed(host, TYPES.resolve(host, r#type.as_ptr())?, value.as_ptr()))
+}
+
 /// A pointer to C data, or to one of its fields.
 #[pyfunction]
 #[pyo3(signature = (value, field=None))]
@@ -178,7 +184,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     macro_rules! add {
         ($($function:ident)+) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)+ };
     }
-    add!(new cast addressof address type_of sizeof alignof offsetof string bytes buffer gc free);
+    add!(new cast typed addressof address type_of sizeof alignof offsetof string bytes buffer gc free);
     add!(callback func va_arg map errno last_error);
     Ok(())
 }

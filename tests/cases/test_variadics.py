@@ -47,6 +47,14 @@ def test_a_value_must_suit_the_format():
         formatted("%d and %d", 1)
 
 
+def test_a_typed_number_keeps_its_type():
+    assert (
+        lib.sum_variadic("dli", cb.typed("double", 2), cb.typed("long long", 3), cb.typed("short", -1)) == 4
+    )
+    with raises(OverflowError):
+        cb.typed("uint8_t", 300)
+
+
 def test_scanf():
     count = cb.new("int")
     ratio = cb.new("double")

@@ -6,7 +6,7 @@ import gc
 
 import numpy as np
 import pytest
-from support import LIBM, raises
+from support import LIBC, LIBM, raises
 
 import callbridge as cb
 
@@ -122,3 +122,12 @@ def test_map_over_numpy_arrays():
     assert np.asarray(cb.map(power, bases, 2)).tolist() == [0, 1, 4, 9]
     assert cb.map(power, 2, bases, out=results) is results
     assert results.tolist() == [1, 2, 4, 8]
+
+
+def test_a_result_that_points_into_an_array_keeps_it():
+    find = cb.load(LIBC).func("uint8_t *memchr(const void *, int, size_t)")
+    for _ in range(2):  # the second array takes the shortcut
+        found = find(np.arange(200, dtype=np.uint8), 198, 200)
+        assert found[1] == 199
+        with raises(IndexError):
+            found[2]

@@ -134,8 +134,7 @@ impl Slot {
         }
         let shape = self.shape();
         let Some(object) = host.object(value) else {
-            let takes_null = matches!(self.shortcut, Shortcut::Bytes | Shortcut::Pointer) && !self.non_null;
-            return (takes_null && host.is_null(value)).then(|| place.write(0_usize));
+            return self.other_address(host, value).map(|address| place.write(address));
         };
         if self.shortcut == Shortcut::Record {
             let is_same = object.role() == Role::Place && shape.is_known_as(object.shape());
@@ -152,5 +151,17 @@ impl Slot {
         }
         place.write(object.address());
         Some(())
+    }
+
+    /// The address that NULL or a plain buffer stands for, if this is a pointer that takes it.
+    #[inline(never)]
+    fn other_address<H: Host>(&self, host: H, value: H::Value) -> Option<usize> {
+        if !matches!(self.shortcut, Shortcut::Bytes | Shortcut::Pointer) {
+            return None;
+        }
+        match host.plain_buffer(value) {
+            Some(buffer) => pointer::is_plain_buffer(&buffer, self.shape().inner()).then_some(buffer.address),
+            None => (!self.non_null && host.is_null(value)).then_some(0),
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::held::Hold;
 use super::plan::{Plan, Slot};
 use super::{Function, errno, keeping_errno, last_error};
 use crate::convert::{self, Integer, pointer};
-use crate::host::{Arguments, Host};
+use crate::host::{Arguments, Buffer, Host};
 use crate::memory::{self, Data, Made, Object, Place};
 use crate::shape::{Form, Shape};
 use crate::types::{Direction, Int};
@@ -154,19 +154,22 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             Form::Text => Data::of(host, host.borrow(&kept?))?.string(None),
             _ => kept,
         };
+        let into_text = |value: H::Value, bytes: &[u8]| {
+            let (pointer, start) = (Object::pointer(shape, address), bytes.as_ptr().addr());
+            let kept = || memory::borrowed(host, pointer, (start, bytes.len() + 1), true, value);
+            within(start, bytes.len()).then(|| as_result(kept()))
+        };
+        let into_buffer = |value: H::Value, buffer: &Buffer<'_>| {
+            let kept = || pointer::into_buffer(host, shape, address, buffer, value);
+            within(buffer.address, buffer.size).then(|| as_result(kept()))
+        };
         let inputs = self.plan.arguments.iter().filter(|slot| slot.direction != Direction::Out);
         for (index, _) in inputs.enumerate().filter(|(_, slot)| !slot.shape().form.is_arithmetic()) {
             let value = self.args.get(index);
-            let found = match host.object(value) {
-                Some(object) => into_object(value, object),
-                None => host.text(value).map(|text| (text.bytes.as_ptr().addr(), text.bytes.len())).and_then(
-                    |(start, size)| {
-                        let pointer = Object::pointer(shape, address);
-                        within(start, size).then(|| {
-                            as_result(memory::borrowed(host, pointer, (start, size + 1), true, value))
-                        })
-                    },
-                ),
+            let found = match (host.object(value), host.text(value)) {
+                (Some(object), _) => into_object(value, object),
+                (_, Some(text)) => into_text(value, text.bytes),
+                _ => host.plain_buffer(value).and_then(|buffer| into_buffer(value, &buffer)),
             };
             if let Some(found) = found {
                 return found.map(Some);
@@ -176,8 +179,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             Hold::Value(value) | Hold::Output(Made { value, .. }) | Hold::Copy(Made { value, .. }, ..) => {
                 into_object(host.borrow(value), host.object(host.borrow(value))?)
             }
-            Hold::Buffer(value, buffer, _) => within(buffer.address, buffer.size)
-                .then(|| as_result(pointer::into_buffer(host, shape, address, buffer, *value))),
+            Hold::Buffer(value, buffer, _) => into_buffer(*value, buffer),
             Hold::Callback(_) => None,
         };
         self.held.iter().find_map(in_hold).transpose()

@@ -45,6 +45,14 @@ pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
         })
 }
 
+/// Like [`is_plain`], for a buffer.
+#[inline]
+pub(crate) fn is_plain_buffer(buffer: &Buffer<'_>, target: &Shape) -> bool {
+    (target.form.is_arithmetic() || target.form == Form::Void)
+        && (target.is_const || !buffer.read_only)
+        && check_buffer(buffer, target).is_ok()
+}
+
 /// Works out what `value` points to, as a pointer of type `shape` to at least `least` elements.
 #[inline]
 pub(crate) fn resolve<'a, H: Host>(

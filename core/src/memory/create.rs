@@ -125,6 +125,15 @@ pub(crate) fn boxed<H: Host>(host: H, shape: &Shape, bytes: &[u8]) -> Result<H::
     Ok(made.value)
 }
 
+/// A number that keeps its C type, so that a variadic call passes it as that.
+pub fn typed<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<H::Owned> {
+    if !ty.shape.form.is_arithmetic() {
+        bail!(Type, "typed() takes an integer or floating type, not '{ty}'");
+    }
+    let made = initialised(host, ty, value).map_err(|error| error.at(format_args!("typed {ty}")))?;
+    boxed(host, ty.shape, made.place(host).bytes(ty.shape.size()?))
+}
+
 /// A pointer into a script's own string or buffer, which `keeper` keeps in place.
 pub(crate) fn borrowed<H: Host>(
     host: H,

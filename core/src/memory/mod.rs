@@ -20,7 +20,7 @@ use std::ptr::NonNull;
 pub use arithmetic::{Operator, compare, equal, exact_integer, operate};
 pub use contents::Export;
 pub(crate) use create::{Blueprint, Made, borrowed, boxed, copied, initialised, variable, with_tail, zeroed};
-pub use create::{construct, new};
+pub use create::{construct, new, typed};
 pub(crate) use pointer::with_destructor;
 pub use pointer::{address_of, cast, gc};
 pub(crate) use region::{Owner, Region, Resource};
@@ -42,7 +42,7 @@ pub enum Role {
     Array,
     /// One value lies there: a record, or a scalar in a box.
     Place,
-    /// It stands for the number that lies there, which the script's own numbers cannot hold.
+    /// It stands for the number that lies there, whose value or type a script's number would lose.
     Number,
 }
 

@@ -185,12 +185,17 @@ impl Scope {
 
     /// Every name that was declared or defined, or that a source knows, in order.
     pub fn names(&mut self) -> Vec<Name> {
-        let declared = self.unit.names.iter().filter(|(_, meaning)| position(meaning).is_some());
-        let mut names: Vec<Name> = declared.map(|(name, _)| name.clone()).collect();
+        let mut names = self.declared_names();
         names.extend(self.source_names());
         names.sort_unstable();
         names.dedup();
         names
+    }
+
+    /// Every name that was declared or defined.
+    pub fn declared_names(&self) -> Vec<Name> {
+        let declared = self.unit.names.iter().filter(|(_, meaning)| position(meaning).is_some());
+        declared.map(|(name, _)| name.clone()).collect()
     }
 
     /// The names that the sources know.
