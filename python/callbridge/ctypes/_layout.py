@@ -2,7 +2,10 @@
 
 import ctypes
 import sys
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # A member's type and offset, and a bit-field's lowest bit and width.
 Member = tuple[type, int, tuple[int, int] | None]
@@ -10,7 +13,7 @@ Member = tuple[type, int, tuple[int, int] | None]
 Descriptor = type(type("Sample", (ctypes.Structure,), {"_fields_": [("x", ctypes.c_int)]}).x)  # type: ignore[attr-defined]
 
 
-def members(record: Any) -> list[Member]:
+def members(record: "Any") -> list[Member]:
     """All the members of a class, with the inherited ones first."""
     base = record.__base__
     found = [] if base in (ctypes.Structure, ctypes.Union) else members(base)
@@ -33,6 +36,6 @@ def members(record: Any) -> list[Member]:
     return found
 
 
-def bit_field(kind: type, descriptor: Any, width: int) -> Member:
+def bit_field(kind: type, descriptor: "Any", width: int) -> Member:
     lowest = descriptor.bit_offset if sys.version_info >= (3, 14) else descriptor.size & 0xFFFF
     return kind, max(descriptor.offset + lowest // 8, 0), (lowest % 8, width)

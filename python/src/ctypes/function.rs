@@ -49,16 +49,16 @@ impl Slot {
     }
 }
 
-/// Makes instances of `class`, a new subclass of `callbridge.ctypes._function.Function`, call through the core.
-#[pyfunction(signature = (class, /))]
-pub fn take_over_calls(class: &Bound<'_, PyType>) -> PyResult<()> {
-    PROTOTYPE.0.store(objects::member(class, "_prototype")?, Relaxed);
-    ERRCHECK.0.store(objects::member(class, "_errcheck")?, Relaxed);
-    let raw = class.as_type_ptr();
+/// Makes instances of a new subclass of `callbridge.ctypes._function.Function` call through the core.
+#[pyfunction(signature = (subclass, /))]
+pub fn take_over_calls(subclass: &Bound<'_, PyType>) -> PyResult<()> {
+    PROTOTYPE.0.store(objects::member(subclass, "_prototype")?, Relaxed);
+    ERRCHECK.0.store(objects::member(subclass, "_errcheck")?, Relaxed);
+    let raw = subclass.as_type_ptr();
     // SAFETY: the definition is static, and a class with no instances or subclasses may still grow.
     unsafe {
-        let method = Bound::from_owned_ptr_or_err(class.py(), ffi::PyDescr_NewMethod(raw, &raw mut CALL))?;
-        class.setattr("__call__", method)?;
+        let method = Bound::from_owned_ptr_or_err(subclass.py(), ffi::PyDescr_NewMethod(raw, &raw mut CALL))?;
+        subclass.setattr("__call__", method)?;
         (*raw).tp_vectorcall_offset = (*raw).tp_basicsize;
         (*raw).tp_basicsize += size_of::<ffi::vectorcallfunc>().cast_signed();
         *(&raw mut (*raw).tp_flags).cast::<std::ffi::c_ulong>() |= ffi::Py_TPFLAGS_HAVE_VECTORCALL;

@@ -11,7 +11,7 @@ use pyo3::{ffi, intern};
 
 use super::objects::{self, Ctypes, Family, POINTER_CODES};
 use crate::errors::{Script, with_pyo3};
-use crate::host::{Owned, Py3};
+use crate::host::{Owned, Py3, View};
 use crate::probes::{self, Any};
 
 /// The buffer format of each simple type that has one, first big-endian and then native.
@@ -32,7 +32,7 @@ fn module_of(host: Py3, value: Any<'_>) -> Result<Option<&'static Ctypes>> {
 /// What `value` is, if it comes from ctypes.
 #[inline]
 pub fn fact<'a>(host: Py3, value: Any<'_>) -> Result<Option<Fact<'a>>> {
-    module_of(host, value)?.map_or(Ok(None), |ctypes| fact_in(host, ctypes, value))
+    module_of(host, value)?.map_or(Ok(None), |ctypes| with_pyo3(host, |_| fact_in(host, ctypes, value)))
 }
 
 fn fact_in<'a>(host: Py3, ctypes: &Ctypes, value: Any<'_>) -> Result<Option<Fact<'a>>> {
@@ -56,7 +56,7 @@ fn fact_in<'a>(host: Py3, ctypes: &Ctypes, value: Any<'_>) -> Result<Option<Fact
     Ok(match family {
         Family::Array | Family::Struct | Family::Union => Some(Fact::Buffer),
         Family::Function => pointer(storage, Item::ANY),
-        Family::Pointer => pointer(storage, with_pyo3(host, |_| target()).script(host)?),
+        Family::Pointer => pointer(storage, target().script(host)?),
         Family::Simple => match objects::code(&class).script(host)? {
             b'z' => pointer(storage, Item { format: b"c", size: 1 }),
             b'Z' => pointer(storage, Item { format: b"u", size: if cfg!(windows) { 2 } else { 4 } }),
@@ -102,7 +102,7 @@ pub fn owner(host: Py3, value: Any<'_>) -> Result<Owned> {
 
 /// The memory of the buffer `value`, if it comes from ctypes.
 #[inline]
-pub fn buffer<'a>(host: Py3, value: Any<'_>) -> Result<Option<(Buffer<'a>, crate::host::View)>> {
+pub fn buffer<'a>(host: Py3, value: Any<'_>) -> Result<Option<(Buffer<'a>, View)>> {
     let Some(ctypes) = module_of(host, value)? else { return Ok(None) };
     let (object, offset) = referent(host, ctypes, value).unwrap_or_else(|| (value.to_owned(), 0));
     if ctypes.family(&object.get_type()).is_none() {

@@ -113,15 +113,8 @@ impl Prototype {
 
     #[inline(never)]
     fn call_slowly(&self, host: Py3, code: usize, args: &[Value]) -> Result<Owned> {
-        self.check_count(host, args.len())?;
-        let mut arguments = SmallVec::<[Argument; 12]>::new();
-        for (position, &value) in args.iter().enumerate() {
-            let argument = match self.parameters.get(position) {
-                Some(parameter) => parameter.argument(self.types, host.bound(value), position),
-                None => Argument::new(self.types, host.own(value), position),
-            };
-            arguments.push(argument.or_else(|error| self.bad_argument(host, position, error))?);
-        }
+        let mut arguments = SmallVec::new();
+        with_pyo3(host, |_| self.convert(host, args, &mut arguments)).script(host)?;
         let call = self.variant(&arguments)?;
         let result = self.run(host, &call, code, |index| Some(arguments.get(index)?.given))?;
         Ok(result.expect("the call was prepared for these arguments"))
@@ -194,32 +187,40 @@ impl Prototype {
         RawCall::new(&self.types.namespace, signature, further)
     }
 
-    fn check_count(&self, host: Py3, given: usize) -> Result<()> {
+    fn convert(&self, host: Py3, args: &[Value], arguments: &mut SmallVec<[Argument; 12]>) -> PyResult<()> {
+        let py = host.py();
+        self.check_count(py, args.len())?;
+        for (position, &value) in args.iter().enumerate() {
+            let argument = match self.parameters.get(position) {
+                Some(parameter) => parameter.argument(self.types, host.bound(value), position),
+                None => Argument::new(self.types, host.own(value), position),
+            };
+            arguments.push(argument.or_else(|error| {
+                let (class, reason) = (error.get_type(py).name()?, error.value(py).str()?);
+                self.refuse(py, format!("argument {}: {class}: {reason}", position + 1))
+            })?);
+        }
+        Ok(())
+    }
+
+    fn check_count(&self, py: Python<'_>, given: usize) -> PyResult<()> {
         let (wanted, is_exact) = (self.parameters.len(), self.convention == Convention::Stdcall);
         if given < wanted || (is_exact && wanted > 0 && given > wanted) {
             let (least, plural) =
                 (if is_exact { "" } else { "at least " }, if wanted == 1 { "" } else { "s" });
             let message = format!("this function takes {least}{wanted} argument{plural} ({given} given)");
-            return Err(PyTypeError::new_err(message)).script(host);
+            return Err(PyTypeError::new_err(message));
         }
         if given > MOST_ARGUMENTS {
-            let message = format!("too many arguments ({given}), maximum is {MOST_ARGUMENTS}");
-            return with_pyo3(host, |py| Err(self.argument_error(py, message)?)).script(host);
+            return self.refuse(py, format!("too many arguments ({given}), maximum is {MOST_ARGUMENTS}"));
         }
         Ok(())
     }
 
+    /// Raises `ctypes.ArgumentError`.
     #[cold]
-    fn bad_argument<T>(&self, host: Py3, position: usize, error: PyErr) -> Result<T> {
-        let wrap = move |py: Python<'_>| {
-            let (class, reason) = (error.get_type(py).name()?, error.value(py).str()?);
-            Err(self.argument_error(py, format!("argument {}: {class}: {reason}", position + 1))?)
-        };
-        with_pyo3(host, wrap).script(host)
-    }
-
-    fn argument_error(&self, py: Python<'_>, message: String) -> PyResult<PyErr> {
+    fn refuse<T>(&self, py: Python<'_>, message: String) -> PyResult<T> {
         let class = self.types.ctypes.module.bind(py).getattr("ArgumentError")?.cast_into::<PyType>()?;
-        Ok(PyErr::from_type(class, message))
+        Err(PyErr::from_type(class, message))
     }
 }
