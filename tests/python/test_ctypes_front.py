@@ -171,6 +171,8 @@ def test_a_callee_cannot_change_a_record_that_it_got_by_value():
 def test_arguments_beyond_argtypes_are_variadic():
     for argtypes in [(), (c_char_p,), (c_char_p, c_int, c_double)]:
         assert bind("sum_variadic", c_double, *argtypes)(b"id", 1, c_double(2.5)) == 3.5
+    total = bind("sum_variadic", c_double, c_char_p)
+    assert [total(b"i" * count, *[2] * count) for count in range(12)] == list(range(0, 24, 2))
 
 
 def test_types_can_change_between_calls():

@@ -9,9 +9,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+ARGTYPES, RESTYPE, ERRCHECK = (vars(CFuncPtr)[name] for name in ("argtypes", "restype", "errcheck"))
 MOST_PROTOTYPES = 1024
 
-# Functions of one type share a prototype, and a program that sets argtypes before each call finds it here.
+# Functions of one type share a prototype.
 prototypes: "dict[tuple[Any, ...], CtypesPrototype]" = {}
 
 
@@ -31,21 +32,6 @@ def prototype_for(*description: "Any") -> CtypesPrototype:
     return prototypes.setdefault(description, CtypesPrototype(*description))
 
 
-def watched(name: str, changed: "Any") -> "Any":
-    """ctypes' own attribute, which calls `changed` after it is set or deleted."""
-    standard = vars(CFuncPtr)[name]
-
-    def assign(function: "Function", value: object) -> None:
-        standard.__set__(function, value)
-        changed(function)
-
-    def delete(function: "Function") -> None:
-        standard.__delete__(function)
-        changed(function)
-
-    return property(standard.__get__, assign, delete, standard.__doc__)
-
-
 class Function(CFuncPtr):
     """The base of each library's `_FuncPtr`. Native code reads `_prototype` and `_errcheck` on every call."""
 
@@ -56,20 +42,36 @@ class Function(CFuncPtr):
     def __init__(self, *source: object) -> None:
         self._has_paramflags = len(source) > 1
 
-    def _argtypes_changed(self) -> None:
+    # Setting a type to what it was keeps the prototype, since many programs do that before each call.
+
+    def _set_argtypes(self, argtypes: "Any" = None) -> None:
+        ARGTYPES.__set__(self, argtypes)
         # As in ctypes, changing the list afterwards has no effect.
-        self._converters = converters(self.argtypes)
+        new = converters(self.argtypes)
+        if new != getattr(self, "_converters", None):
+            self._converters, self._prototype = new, None
+
+    def _set_restype(self, restype: object) -> None:
+        old = self.restype
+        RESTYPE.__set__(self, restype)
+        if restype is not old:
+            self._prototype = None
+
+    def _delete_restype(self) -> None:
+        RESTYPE.__delete__(self)
         self._prototype = None
 
-    def _restype_changed(self) -> None:
-        self._prototype = None
+    def _set_errcheck(self, errcheck: object) -> None:
+        ERRCHECK.__set__(self, errcheck)
+        self._errcheck = errcheck
 
-    def _errcheck_changed(self) -> None:
-        self._errcheck = self.errcheck
+    def _delete_errcheck(self) -> None:
+        ERRCHECK.__delete__(self)
+        self._errcheck = None
 
-    argtypes = watched("argtypes", _argtypes_changed)
-    restype = watched("restype", _restype_changed)
-    errcheck = watched("errcheck", _errcheck_changed)
+    argtypes: "Any" = property(ARGTYPES.__get__, _set_argtypes, _set_argtypes)
+    restype: "Any" = property(RESTYPE.__get__, _set_restype, _delete_restype)
+    errcheck: "Any" = property(ERRCHECK.__get__, _set_errcheck, _delete_errcheck)
 
     def _prepare(self) -> "Any":
         """Gives the prototype for the next call, or ctypes' own call for what is ctypes' own business."""

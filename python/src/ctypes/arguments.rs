@@ -4,7 +4,7 @@
 //! So do we, but where `from_param` is the standard library's and the value is plain, the answer is
 //! known without asking.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long, c_ulong};
 
 use callbridge_core::call::Given;
 use callbridge_core::shape::Shape;
@@ -207,11 +207,16 @@ fn by_type(types: &'static Types, value: Any<'_>) -> PyResult<Option<(&'static S
     Ok(Some((types.pointer(), Given::Address(address))))
 }
 
+/// What C gets for a value with no declared type, if it plainly fits an `int`.
+#[inline(always)]
+pub fn plain_integer(value: Any<'_>) -> Option<Given<Value>> {
+    probes::int(value).filter(|&int| c_int::try_from(int).is_ok()).map(|_| Given::Number(value.as_ptr()))
+}
+
 /// An `int` with no declared type, which may be anything that a `long` of either sign holds.
 #[inline]
 fn bare_integer(int: Any<'_>) -> PyResult<Given<Value>> {
-    let is_small = probes::int(int).is_some_and(|int| c_int::try_from(int).is_ok());
-    if is_small || int.extract::<std::ffi::c_long>().is_ok() || int.extract::<std::ffi::c_ulong>().is_ok() {
+    if plain_integer(int).is_some() || int.extract::<c_long>().is_ok() || int.extract::<c_ulong>().is_ok() {
         Ok(Given::Number(int.as_ptr()))
     } else {
         Err(PyOverflowError::new_err("int too long to convert"))

@@ -1,12 +1,12 @@
 //! One combination of `argtypes`, `restype` and flags, and calls by it.
 
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use callbridge_core::call::{self, Given, RawCall};
 use callbridge_core::host::Host;
 use callbridge_core::shape::Shape;
-use callbridge_core::types::{Convention, Param, Signature};
+use callbridge_core::types::{Convention, Int, Param, Signature};
 use callbridge_core::{ErrorKind, Result};
 use pyo3::exceptions::{PyOSError, PyTypeError};
 use pyo3::prelude::*;
@@ -15,10 +15,10 @@ use pyo3::{PyTraverseError, PyVisit};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::arguments::{Argument, Parameter};
+use super::arguments::{Argument, Parameter, plain_integer};
 use super::results::ResultType;
 use super::types::Types;
-use crate::errors::{Script, to_python, with_pyo3};
+use crate::errors::{Script, with_pyo3};
 use crate::host::{Owned, Py3, Value};
 
 const CDECL: u32 = 1;
@@ -45,8 +45,8 @@ pub struct Prototype {
     result: ResultType,
     convention: Convention,
     codes: Vec<SavedCode>,
-    /// The call for plain values of the declared types, if each has such.
-    declared: Option<RawCall>,
+    /// The calls for plain values of the declared types, by how many undeclared `int`s follow them.
+    plain_calls: [OnceLock<Option<Box<RawCall>>>; 8],
     /// Calls for other types, by the addresses of their shapes.
     variants: Mutex<FxHashMap<Box<[usize]>, Arc<RawCall>>>,
 }
@@ -73,7 +73,7 @@ impl Prototype {
             let before = |code: i32| call::set_last_error(code.cast_unsigned());
             codes.push(saved("last_error", before, || call::last_error().cast_signed())?);
         }
-        let mut prototype = Self {
+        Ok(Self {
             types,
             parameters: converters
                 .into_iter()
@@ -82,13 +82,9 @@ impl Prototype {
             result: ResultType::new(types, restype, check)?,
             convention: if flags & CDECL == 0 { Convention::Stdcall } else { Convention::C },
             codes,
-            declared: None,
+            plain_calls: Default::default(),
             variants: Mutex::default(),
-        };
-        let shapes: Option<Vec<_>> = prototype.parameters.iter().map(|parameter| parameter.shape).collect();
-        let declared = shapes.map(|shapes| prototype.prepare(&shapes)).transpose();
-        prototype.declared = declared.map_err(|error| to_python(py, &error))?;
-        Ok(prototype)
+        })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -102,13 +98,34 @@ impl Prototype {
     #[inline(always)]
     pub fn call(&self, host: Py3, code: usize, args: &[Value]) -> Result<Owned> {
         let plain = |index: usize| {
-            self.parameters.get(index)?.plainly(self.types.ctypes, host.bound(*args.get(index)?))
+            let value = host.bound(*args.get(index)?);
+            match self.parameters.get(index) {
+                Some(parameter) => parameter.plainly(self.types.ctypes, value),
+                None => plain_integer(value),
+            }
         };
-        let result = match &self.declared {
-            Some(call) if args.len() == self.parameters.len() => self.run(host, call, code, plain)?,
-            _ => None,
+        let call = self.plain_calls.get(args.len().wrapping_sub(self.parameters.len()));
+        let result = match call.and_then(|call| call.get_or_init(|| self.prepare_plain(args.len())).as_ref())
+        {
+            Some(call) => self.run(host, call, code, plain)?,
+            None => None,
         };
         self.result.finish(host, result.map_or_else(|| self.call_slowly(host, code, args), Ok)?)
+    }
+
+    /// The call for `count` plain arguments. If there can be none, the slow way says why.
+    #[cold]
+    fn prepare_plain(&self, count: usize) -> Option<Box<RawCall>> {
+        let mut shapes: Vec<_> =
+            self.parameters.iter().map(|parameter| parameter.shape).collect::<Option<_>>()?;
+        shapes.resize(count, self.types.namespace.int(Int::Int));
+        self.takes(count).then(|| self.prepare(&shapes).ok().map(Box::new))?
+    }
+
+    /// Whether a call may have so many arguments. Only cdecl allows more than `argtypes`.
+    fn takes(&self, count: usize) -> bool {
+        let wanted = self.parameters.len();
+        count == wanted || wanted == 0 || (count > wanted && self.convention == Convention::C)
     }
 
     #[inline(never)]
@@ -205,7 +222,7 @@ impl Prototype {
 
     fn check_count(&self, py: Python<'_>, given: usize) -> PyResult<()> {
         let (wanted, is_exact) = (self.parameters.len(), self.convention == Convention::Stdcall);
-        if given < wanted || (is_exact && wanted > 0 && given > wanted) {
+        if !self.takes(given) {
             let (least, plural) =
                 (if is_exact { "" } else { "at least " }, if wanted == 1 { "" } else { "s" });
             let message = format!("this function takes {least}{wanted} argument{plural} ({given} given)");

@@ -52,5 +52,6 @@ def test_use_errno_reads_pythons_c_runtime():
 
 
 def test_an_access_violation_is_an_os_error():
+    # faulthandler prints a traceback for it, although it is handled.
     with raises(OSError, "access violation"):
         front.CDLL(fixture("cases")).move_point(None, 1, 1)
