@@ -4,7 +4,7 @@ local support = require "support"
 local cb, lib
 -- Made before the module, so it is finalized after the module has shut down.
 local earliest = support.finalized(function()
-  local ok, message = pcall(lib.negate, 1)
+  local ok, message = pcall(function() return lib.negate(1) end)
   if ok or not message:find "closing" then os.exit(1) end
 end)
 
