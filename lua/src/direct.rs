@@ -69,7 +69,10 @@ struct ShortString {
     hash_and_chain: [u8; 12],
 }
 
-/// `Udata`. If it has user values, a pointer and then those come before its memory.
+/// A pointer, padded to Lua's largest alignment.
+const BEFORE_USER_VALUES: usize = if cfg!(feature = "lua55") { 16 } else { 8 };
+
+/// `Udata`. Its user values, if it has any, come before its memory.
 #[repr(C)]
 struct Userdata {
     header: [u8; 10],
@@ -120,7 +123,7 @@ impl Slot {
         let userdata = self.bits as *mut Userdata;
         (self.tag == USERDATA).then(|| unsafe {
             let count = usize::from((*userdata).user_values);
-            let gap = if count == 0 { 0 } else { size_of::<usize>() + count * size_of::<Self>() };
+            let gap = if count == 0 { 0 } else { BEFORE_USER_VALUES + count * size_of::<Self>() };
             (userdata.add(1).byte_add(gap).cast(), (*userdata).metatable)
         })
     }
