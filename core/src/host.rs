@@ -199,6 +199,25 @@ pub unsafe trait Host: Copy + 'static {
     /// Visits the items of a [`Fact::Sequence`] with their positions, from 0.
     fn each_item(self, value: Self::Value, visit: impl FnMut(usize, Self::Value) -> Result<()>)
     -> Result<()>;
+    /// Whether `value` is a sequence of `most` items or fewer, and `accept` takes each. A shortcut that
+    /// may miss: `accept` only probes, so no script code runs.
+    #[inline(always)]
+    fn all_items(
+        self,
+        value: Self::Value,
+        most: usize,
+        mut accept: impl FnMut(usize, Self::Value) -> bool,
+    ) -> bool {
+        if !matches!(self.inspect(value), Ok(Fact::Sequence(length)) if length <= most) {
+            return false;
+        }
+        let mut all = true;
+        let visit = |index, item| {
+            all = all && index < most && accept(index, item);
+            Ok(())
+        };
+        self.each_item(value, visit).is_ok() && all
+    }
     /// Visits the keys and values of a [`Fact::Mapping`].
     fn each_entry(
         self,

@@ -156,6 +156,21 @@ unsafe impl Host for Py3 {
         tuple.iter_borrowed().enumerate().try_for_each(|(index, item)| visit(index, item.as_ptr()))
     }
 
+    #[inline(always)]
+    fn all_items(self, value: Value, most: usize, mut accept: impl FnMut(usize, Value) -> bool) -> bool {
+        let value = self.bound(value);
+        // Without the GIL another thread could change the list meanwhile.
+        if !Self::EXCLUSIVE || !value.is_exact_instance_of::<PyList>() {
+            return false;
+        }
+        // SAFETY: it is a list, which keeps its items for as long as no Python code runs.
+        let items = unsafe {
+            let list = &*value.as_ptr().cast::<ffi::PyListObject>();
+            function::arguments(list.ob_item, list.ob_base.ob_size.cast_unsigned())
+        };
+        items.len() <= most && items.iter().enumerate().all(|(index, &item)| accept(index, item))
+    }
+
     fn each_entry(self, value: Value, mut visit: impl FnMut(Value, Value) -> Result<()>) -> Result<()> {
         // A copy, because converting a value can run code that changes the original.
         let entries = PyDict::new(self.0);

@@ -304,3 +304,14 @@ def test_free_runs_the_destructor_once():
     del handle
     collect()
     assert lib.releases_made == releases + 1
+
+
+def test_lists_of_any_length_pass_and_are_checked_alike():
+    numbers = []
+    for last in range(40):
+        numbers.append(last)
+        assert lib.sum_ints(numbers, last + 1) == last * (last + 1) / 2
+    with raises(OverflowError, "[1]"):
+        lib.sum_ints([1, 4294967296], 2)
+    with raises(TypeError, "[1]"):
+        lib.sum_ints([1, 2.5], 2)

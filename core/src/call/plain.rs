@@ -6,10 +6,10 @@
 
 use super::Function;
 use super::frame::Room;
-use super::plan::{Shortcut, Slot};
+use super::plan::{LIST_BYTES, Shortcut, Slot};
 use super::results::Returned;
 use crate::Result;
-use crate::convert::{pointer, text};
+use crate::convert::{aggregate, pointer, text};
 use crate::host::{Arguments, Host};
 use crate::lifetime::Use;
 use crate::memory::{Data, Place, Role};
@@ -134,7 +134,7 @@ impl Slot {
         }
         let shape = self.shape();
         let Some(object) = host.object(value) else {
-            return self.other_address(host, value).map(|address| place.write(address));
+            return self.other_address(host, place, value).map(|address| place.write(address));
         };
         if self.shortcut == Shortcut::Record {
             let is_same = object.role() == Role::Place && shape.is_known_as(object.shape());
@@ -153,15 +153,23 @@ impl Slot {
         Some(())
     }
 
-    /// The address that NULL or a plain buffer stands for, if this is a pointer that takes it.
+    /// The address that NULL, a plain buffer or a short list stands for, if this is a pointer that takes it.
     #[inline(never)]
-    fn other_address<H: Host>(&self, host: H, value: H::Value) -> Option<usize> {
+    fn other_address<H: Host>(&self, host: H, place: Place<'_, H>, value: H::Value) -> Option<usize> {
         if !matches!(self.shortcut, Shortcut::Bytes | Shortcut::Pointer) {
             return None;
         }
-        match host.plain_buffer(value) {
-            Some(buffer) => pointer::is_plain_buffer(&buffer, self.shape().inner()).then_some(buffer.address),
-            None => (!self.non_null && host.is_null(value)).then_some(0),
+        let target = self.shape().inner();
+        if let Some(buffer) = host.plain_buffer(value) {
+            return pointer::is_plain_buffer(&buffer, target).then_some(buffer.address);
         }
+        if host.is_null(value) {
+            return (!self.non_null).then_some(0);
+        }
+        let (at, most) = self.list_room?;
+        let room = Place::foreign(place.address - self.at + at);
+        // Zeroed, so that C finds no stale values if it reads a little too far.
+        room.write([0_u8; LIST_BYTES]);
+        aggregate::fill_plainly(host, target, most, room, value).then_some(room.address)
     }
 }

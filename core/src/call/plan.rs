@@ -4,10 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::frame::Room;
 use crate::abi::Passing;
-use crate::shape::{Form, Namespace, Shape, ShapePtr, TypeRef};
+use crate::shape::{Form, Namespace, Rules, Shape, ShapePtr, TypeRef};
 use crate::sys::Caller;
 use crate::types::{Direction, Int, Param, Signature, Type};
 use crate::{Result, bail};
+
+/// The room in a frame for one short list: enough for a 4 by 4 matrix.
+pub(super) const LIST_BYTES: usize = 128;
 
 /// The quick way to fill a slot. Each falls back on the full rules when a value is not plain.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
@@ -43,6 +46,8 @@ pub(crate) struct Slot {
     pub length: Option<usize>,
     /// Where in the frame the scalar lies that an out-parameter points to.
     pub cell: Option<usize>,
+    /// Where in the frame a short list of numbers can go, and how many of them.
+    pub list_room: Option<(usize, usize)>,
 }
 
 impl Slot {
@@ -112,8 +117,27 @@ impl Plan {
             signature,
             variant: OnceLock::new(),
         };
+        plan.make_room_for_lists(namespace);
         plan.is_plain = plan.can_be_plain();
         Ok(plan)
+    }
+
+    /// Lets short lists lie in the frame, if nothing that the call gives back could point there.
+    fn make_room_for_lists(&mut self, namespace: &Namespace) {
+        let gives_only_a_number =
+            !self.has_outputs && (self.result.form.is_arithmetic() || self.result.form == Form::Void);
+        if !gives_only_a_number || namespace.rules != Rules::Native {
+            return;
+        }
+        for slot in self.arguments.iter_mut().filter(|slot| slot.shortcut == Shortcut::Pointer) {
+            let (element, at) = (slot.shape().inner(), self.frame_size.next_multiple_of(16));
+            let is_number =
+                element.form.is_arithmetic() && element.footprint().is_ok_and(|it| it.align <= 16);
+            if is_number && element.is_const && at + LIST_BYTES <= size_of::<Room>() {
+                slot.list_room = Some((at, LIST_BYTES / element.known_size()));
+                self.frame_size = at + LIST_BYTES;
+            }
+        }
     }
 
     /// Whether a call can do with shortcuts alone, and its result lies whole in a frame on the stack.
@@ -182,5 +206,6 @@ fn slot(
         non_null,
         length,
         cell,
+        list_room: None,
     })
 }

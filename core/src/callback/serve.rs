@@ -45,22 +45,31 @@ impl<H: Host> Closure<H> {
     pub fn invoke(&self, host: H, mut find: impl FnMut(usize, &Slot) -> usize) -> Result<H::Owned> {
         let function = host.resolve(&self.root).ok_or_else(|| dead(self.status.address.load(Relaxed)))?;
         let (function, plan) = (host.borrow(&function), self.plan()?);
-        let mut load = |position: usize, slot: &Slot| {
-            let place = Place::foreign(find(position, slot));
-            let value = match slot.form {
-                Form::Pointer => pointer::from_address(host, slot.shape(), place.read(), None),
-                Form::VaList => list(host, slot.shape(), place),
-                _ => convert::load(host, slot.shape(), place),
-            };
-            value.map_err(|error| self.at(error, format_args!("argument {}", position + 1)))
-        };
         match &plan.arguments[..] {
-            [only] if only.form != Form::VaList => host.invoke(function, &[host.borrow(&load(0, only)?)]),
-            [first, second] if second.form != Form::VaList && first.form != Form::VaList => {
-                host.invoke(function, &[host.borrow(&load(0, first)?), host.borrow(&load(1, second)?)])
+            [only] if only.form != Form::VaList => {
+                let only = self.argument(host, 0, only, find(0, only))?;
+                host.invoke(function, &[host.borrow(&only)])
             }
-            slots => invoke_with_any(host, function, slots, &mut load),
+            [first, second] if second.form != Form::VaList && first.form != Form::VaList => {
+                let first = self.argument(host, 0, first, find(0, first))?;
+                let second = self.argument(host, 1, second, find(1, second))?;
+                host.invoke(function, &[host.borrow(&first), host.borrow(&second)])
+            }
+            slots => invoke_with_any(host, function, slots, &mut |position, slot| {
+                self.argument(host, position, slot, find(position, slot))
+            }),
         }
+    }
+
+    #[inline(always)]
+    fn argument(&self, host: H, position: usize, slot: &Slot, address: usize) -> Result<H::Owned> {
+        let place = Place::foreign(address);
+        let value = match slot.form {
+            Form::I32 => host.new_int(place.read::<i32>().into()),
+            Form::Pointer => pointer::from_address(host, slot.shape(), place.read(), None),
+            _ => other_argument(host, slot.shape(), place),
+        };
+        value.map_err(|error| self.at(error, format_args!("argument {}", position + 1)))
     }
 
     #[inline(always)]
@@ -198,8 +207,12 @@ pub(super) fn locate<H: Host>(slot: &Slot, frame: &Incoming, pieces: &mut Pieces
     }
 }
 
-/// An owned copy of the `va_list` parameter at `place`.
-fn list<H: Host>(host: H, shape: &Shape, place: Place<'_, H>) -> Result<H::Owned> {
+/// The script's value for the parameter at `place`. A `va_list` is copied.
+#[inline(never)]
+fn other_argument<H: Host>(host: H, shape: &Shape, place: Place<'_, H>) -> Result<H::Owned> {
+    if shape.form != Form::VaList {
+        return convert::load(host, shape, place);
+    }
     let made = memory::zeroed(host, shape.into())?;
     // SAFETY: C passed the list, and the new object has its size.
     unsafe { va_list::from_argument(place.read(), made.object.address() as *mut u8) };

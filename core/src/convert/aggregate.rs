@@ -2,7 +2,7 @@
 //!
 //! The `fill` functions write into zeroed memory, so what an initialiser leaves out is zero, as in C.
 
-use super::number::store_plain;
+use super::number::{plain_f64, plain_int, store_plain};
 use super::{bit_field, check_buffer, count, initialise, mismatch, text};
 use crate::host::{Fact, Host, TextKind};
 use crate::luajit::initialise::{self as luajit, Items};
@@ -119,13 +119,11 @@ pub(crate) fn fill_array<H: Host>(
         }
         (Fact::Sequence(given), _) => {
             check_room(given, "items")?;
+            if element.form.is_arithmetic() && fill_plainly(host, element, length, place, value) {
+                return Ok(());
+            }
             // Script code may run meanwhile and make the list longer, so each index is checked.
-            host.each_item(value, |index, item| {
-                match index < length && store_plain(host, element, place.at(index * size), item) {
-                    true => Ok(()),
-                    false => fill_element(host, element, length, place, index, item),
-                }
-            })
+            host.each_item(value, |index, item| fill_element(host, element, length, place, index, item))
         }
         (Fact::Text(given), Some(unit)) => {
             let bytes = text::encode(given, element, unit)?;
@@ -157,12 +155,36 @@ pub(crate) fn fill_array<H: Host>(
     }
 }
 
+/// Writes a list of `most` plain numbers or fewer. It gives `false`, perhaps part way, for all else.
+#[inline]
+pub(crate) fn fill_plainly<H: Host>(
+    host: H,
+    element: &Shape,
+    most: usize,
+    place: Place<'_, H>,
+    list: H::Value,
+) -> bool {
+    let (range, size) = (element.range, element.known_size());
+    // The commonest types get loops with nothing else in them.
+    match element.form {
+        Form::I32 | Form::U32 => host.all_items(list, most, |index, item| {
+            plain_int(host, range, item).map(|int| place.at(4 * index).write(int as u32)).is_some()
+        }),
+        Form::F64 => host.all_items(list, most, |index, item| {
+            plain_f64(host, item).map(|float| place.at(8 * index).write(float)).is_some()
+        }),
+        _ => {
+            host.all_items(list, most, |index, item| store_plain(host, element, place.at(size * index), item))
+        }
+    }
+}
+
 fn holds_same(a: &Shape, b: &Shape) -> bool {
     a.matches(b) || (a.is_raw() && b.is_raw())
 }
 
 /// Fills one element of an array of `length`.
-#[inline(never)]
+#[inline]
 pub(crate) fn fill_element<H: Host>(
     host: H,
     element: &Shape,
