@@ -264,6 +264,12 @@ def test_a_library_may_throw_and_catch():
     assert cb.load(fixture("exceptions")).func("int catch_inside(int)")(3) == -3
 
 
+def test_map_over_strings():
+    assert list(cb.map(lib.length, ["a", "three"])) == [1, 5]
+    with raises(TypeError, "copy"):
+        cb.map(lib.find, ["a", "three"], 97)
+
+
 def test_map():
     assert list(cb.map(lib.negate, cb.new("int[]", [1, 2, 3]))) == [-1, -2, -3]
     power = cb.load(LIBM).func("double pow(double, double)")

@@ -3,6 +3,7 @@
 import enum
 import errno
 import gc
+import shutil
 import weakref
 
 import pytest
@@ -131,3 +132,11 @@ def test_a_long_chain_of_links_is_freed_without_recursing():
     assert tail() is not None
     del head
     assert tail() is None
+
+
+def test_a_pointer_into_an_unloaded_library_is_an_error(tmp_path):
+    with cb.load(shutil.copy(fixture("cases"), tmp_path)) as library:
+        squares = library.func("int *static_squares(void)")()
+        assert squares[2] == 4
+    with raises(cb.LifetimeError, "unloaded"):
+        squares[2]

@@ -105,6 +105,11 @@ impl<'a, H: Host> Held<'a, H> {
         Ok(address)
     }
 
+    /// Whether C was given memory that goes when the call ends.
+    pub fn has_copies(&self) -> bool {
+        self.others.iter().any(|hold| matches!(hold, Hold::Value(_) | Hold::Copy(..)))
+    }
+
     /// What went wrong while C had these, with the position of the argument if that helps.
     #[inline]
     pub fn failure(&self) -> Option<(Error, Option<usize>)> {

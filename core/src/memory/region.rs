@@ -178,11 +178,10 @@ impl<'a, H: Host> Data<'a, H> {
         let address = self.address.wrapping_add_signed(offset);
         let place = Place { address, owner: self.owner() };
         let Some(region) = self.object.region() else {
-            return if address < LOWEST_ADDRESS {
-                Err(self.null())
-            } else {
-                Ok(Access { place, _use: None })
-            };
+            if address < LOWEST_ADDRESS || !self.target().namespace().gate.is_open() {
+                self.check_foreign(address, size)?;
+            }
+            return Ok(Access { place, _use: None });
         };
         let open = region.enter()?;
         if region.room_from(address).is_none_or(|room| room < size) || address < LOWEST_ADDRESS {
@@ -295,6 +294,24 @@ impl Object {
             true => error!(Type, "cannot write through '{}': it is const", self.ty()),
             false => error!(Type, "cannot write through this '{}': the memory is read-only", self.ty()),
         }
+    }
+
+    /// Checks C's memory that is near NULL, or that an unloaded library may have taken with it.
+    #[cold]
+    #[inline(never)]
+    fn check_foreign(&self, address: usize, size: usize) -> Result<()> {
+        if address < LOWEST_ADDRESS {
+            return Err(self.null());
+        }
+        if !crate::sys::is_readable(address, size.max(1)) {
+            bail!(
+                Lifetime,
+                "this '{}' points into {}, which was unloaded",
+                self.ty(),
+                self.target().namespace().name
+            );
+        }
+        Ok(())
     }
 
     #[cold]

@@ -28,7 +28,7 @@ struct Column<'p> {
 /// Calls `function` once for each row of `columns`, and gives the results as an array, or in `out`.
 ///
 /// A column is an array, buffer or list of its parameter's type. Anything else is one value for all
-/// rows, and so is whatever is given for a pointer.
+/// rows.
 pub fn map<H: Host>(
     host: H,
     function: H::Value,
@@ -62,6 +62,12 @@ pub fn map<H: Host>(
         };
         add().map_err(|error| function.at_argument(error, plan, position))?;
     }
+    if result.footprint().is_ok_and(|footprint| footprint.has_pointers)
+        && !plan.takes_only_numbers
+        && held.has_copies()
+    {
+        bail!(Type, "the results of {label} could point into a copy that map makes; pass arrays from new()");
+    }
     let (output, results) = match (out, rows) {
         (Some(_), _) if result.form == Form::Void => bail!(Type, "{label} returns nothing to put in 'out'"),
         (None, None) => {
@@ -93,11 +99,28 @@ pub fn map<H: Host>(
 
 fn is_column<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<bool> {
     Ok(match host.inspect(value)? {
+        Fact::Object(object) if shape.form.is_pointer() => {
+            object.role() == Role::Array && object.target().matches(shape)
+        }
+        Fact::Sequence(_) if shape.form.is_pointer() => {
+            !shape.inner().form.is_pointer() && holds_pointers(host, value)?
+        }
         _ if shape.form.is_pointer() => false,
         Fact::Object(object) => object.role() == Role::Array,
         Fact::Buffer | Fact::Sequence(_) => true,
         _ => false,
     })
+}
+
+/// Whether a list is of strings or pointers, rather than of what one pointer points to.
+fn holds_pointers<H: Host>(host: H, list: H::Value) -> Result<bool> {
+    let mut found = false;
+    host.each_item(list, |_, item| {
+        found |= host.text(item).is_some()
+            || host.object(item).is_some_and(|object| object.role() == Role::Pointer);
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 /// Holds `value` as an array that a `pointer` may point to, with as many `rows` as the others.
