@@ -31,6 +31,8 @@ pub struct Cell {
     links: *mut PyObject,
     weak_references: *mut PyObject,
     is_finalized: bool,
+    /// Whether the collector knows it, which it still does after it has cleared the links.
+    is_tracked: bool,
     /// The core's room, which goes on past the end of this struct.
     room: Room,
 }
@@ -82,6 +84,7 @@ pub fn allocate(
         (*cell).links = ptr::null_mut();
         (*cell).weak_references = ptr::null_mut();
         (*cell).is_finalized = is_finalized;
+        (*cell).is_tracked = matches!(ownership, Ownership::View(_));
         shape.namespace().retain::<Py3>();
         // An owner is tracked from its first link, since it cannot be in a cycle before.
         if let Ownership::View(of) = ownership {
@@ -105,7 +108,7 @@ pub fn links(host: Py3, holder: Option<Value>) -> Bound<'static, PyDict> {
     unsafe {
         if (*cell).links.is_null() {
             (*cell).links = PyDict::new(py).into_ptr();
-            if ffi::PyObject_GC_IsTracked(cell.cast()) == 0 {
+            if !std::mem::replace(&mut (*cell).is_tracked, true) {
                 ffi::PyObject_GC_Track(cell.cast());
             }
         }
@@ -167,7 +170,7 @@ unsafe extern "C" fn dealloc(this: Value) {
         if (*cell).is_finalized && has_links && ffi::PyObject_CallFinalizerFromDealloc(this) < 0 {
             return;
         }
-        if has_links || (*cell).is_finalized || !(*cell).owner.is_null() {
+        if (*cell).is_tracked {
             ffi::PyObject_GC_UnTrack(this.cast());
         }
         if !(*cell).weak_references.is_null() {
