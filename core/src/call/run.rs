@@ -79,7 +79,11 @@ impl Function {
         calls: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<()> {
         let (thread, errno) = (Thread::current(), self.namespace().errno);
-        let outcome = host.unlocked(self.blocking, || thread.around_call(errno, calls));
+        let outcome = host.unlocked(
+            self.blocking,
+            #[inline(always)]
+            || thread.around_call(errno, calls),
+        );
         if outcome.is_err() || thread.has_failed() { self.trouble(plan, outcome) } else { Ok(()) }
     }
 

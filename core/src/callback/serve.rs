@@ -75,7 +75,11 @@ impl<H: Host> Closure<H> {
     #[inline(always)]
     fn serve(&self, host: H, frame: &Incoming) -> Result<()> {
         let mut pieces = Pieces::uninit();
-        let result = self.invoke(host, |_, slot| locate::<H>(slot, frame, &mut pieces))?;
+        let result = self.invoke(
+            host,
+            #[inline(always)]
+            |_, slot| locate::<H>(slot, frame, &mut pieces),
+        )?;
         let (slot, result) = (&self.plan()?.result, host.borrow(&result));
         let is_done = match slot.passing {
             Passing::Whole { at, .. } => {
