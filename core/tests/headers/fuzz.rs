@@ -47,7 +47,11 @@ fn mutate(rng: &mut Rng, corpus: &[String]) -> String {
         let replacement = match rng.u8(..6) {
             0 => vec![],
             1 => sample(rng),
-            2 => vec![text[start..end].concat().repeat(rng.usize(2..300))],
+            2 => {
+                // Repeats of repeats would soon fill the machine's memory.
+                let piece = text[start..end].concat();
+                vec![piece.repeat(rng.usize(2..300).min(1 + 1_000_000 / (piece.len() + 1)))]
+            }
             _ => vec![format!("{} ", rng.choice(&words).unwrap())],
         };
         text.splice(start..if rng.bool() { start } else { end }, replacement);
