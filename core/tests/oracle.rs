@@ -54,7 +54,7 @@ fn debug_info_alone_agrees() {
         command.args(build.split(' ')).args(["-fPIC", "-g", "-fno-eliminate-unused-debug-types"]);
         assert!(command.status().unwrap().success());
         let (library, cases) = open(&stem, Backend::Direct);
-        let (mut agreed, mut omitted) = (0, 0);
+        let (mut agreed, mut refused, mut wrong) = (0, 0, 0);
         // GCC's debug info has no conventions, and a callback of the wrong one would crash the test.
         for case in cases.iter().filter(|case| !text(&case["declarations"]).contains("ms_abi")) {
             let declarations = text(&case["declarations"]);
@@ -63,12 +63,14 @@ fn debug_info_alone_agrees() {
                 .and_then(|()| if is_whole { check_layouts(&library, case) } else { Ok(()) });
             match outcome {
                 Ok(()) => agreed += 1,
+                Err(error) if error.to_string().contains("old versions of clang") => refused += 1,
                 Err(error) if is_whole => panic!("{build}: {error}\n{declarations}"),
-                Err(_) => omitted += 1,
+                Err(error) if error.kind() == callbridge_core::ErrorKind::Declaration => refused += 1,
+                Err(_) => wrong += 1,
             }
         }
-        println!("{build}: {agreed} cases agree, and {omitted} are refused or wrong");
-        assert!(omitted * 10 < agreed);
+        println!("{build}: {agreed} cases agree, {refused} are refused and {wrong} are wrong");
+        assert!(refused * 10 < agreed && wrong * 40 < agreed);
     }
 }
 

@@ -19,7 +19,7 @@ impl Reader {
         if let Some(address) = export.address {
             self.check_locations(entry, address, &signature)?;
         }
-        self.callable(signature)
+        self.callable(entry, signature)
     }
 
     /// The type of the indirect function `symbol`. Its resolver returns a pointer to that type.
@@ -32,7 +32,7 @@ impl Reader {
         let chosen = own.result.signature().filter(|chosen| !chosen.params.is_empty());
         let signature = chosen.map(|chosen| Signature::clone(chosen));
         let signature = signature.or((is_clone && !own.params.is_empty()).then_some(own));
-        signature.map(|signature| self.callable(signature)).transpose()
+        signature.map(|signature| self.callable(entry, signature)).transpose()
     }
 
     /// The type that a pointer to a function points at.
@@ -41,14 +41,17 @@ impl Reader {
         for record in signature.types().filter_map(record_inside) {
             self.read_members(record);
         }
-        self.callable(signature)
+        self.callable(entry, signature)
     }
 
-    fn callable(&self, signature: Signature) -> Result<Type> {
+    fn callable(&self, entry: &Entry, signature: Signature) -> Result<Type> {
         let is_non_trivial =
             |ty: &&Type| record_inside(ty).is_some_and(|it| self.types.non_trivial.contains(it));
         if let Some(class) = signature.types().find(is_non_trivial) {
             bail!(Declaration, "'{class}' is passed by value, and only C++ can copy or destroy it");
+        }
+        if entry.unit.compiler == Compiler::Clang && self.has_int128_on_stack(&signature) {
+            bail!(Declaration, "an __int128 goes on the stack, where old versions of clang misplace it");
         }
         Ok(Type::new(Kind::Function(Arc::new(signature))))
     }

@@ -11,7 +11,7 @@ use super::Reader;
 use super::unit::{Bytes, Compiler, Entry, Unit};
 use crate::abi::{self, Passing, x86, x86_64};
 use crate::target::{Arch, Os};
-use crate::types::{Convention, Signature};
+use crate::types::{Convention, Param, Signature};
 use crate::{Result, bail};
 
 /// DWARF's numbers for `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
@@ -64,6 +64,22 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    /// Whether a 128-bit integer argument of `signature` finds no pair of registers on x86-64.
+    pub(super) fn has_int128_on_stack(&self, signature: &Signature) -> bool {
+        let is_wide = |param: &Param| param.ty.as_int().is_some_and(|int| self.target.int(int).size == 16);
+        let is_on_stack =
+            |passing: &Passing| matches!(passing, Passing::Whole { at, .. } if *at >= x86_64::STACK);
+        self.target.arch == Arch::X86_64
+            && signature.params.iter().any(is_wide)
+            && abi::place(self.target, signature, &[]).is_ok_and(|placement| {
+                signature
+                    .params
+                    .iter()
+                    .zip(&placement.args)
+                    .any(|(param, passing)| is_wide(param) && is_on_stack(passing))
+            })
     }
 
     /// Where in a call's frame `param` starts, when the function is entered at `address`.
