@@ -73,6 +73,13 @@ fn expansion_is_limited() {
 }
 
 #[test]
+fn a_large_file_does_not_let_one_expansion_fill_memory() {
+    let (padding, wide) = (" ".repeat(4_000_000), "x ".repeat(3000));
+    let text = format!("{padding}\n#define WIDE(x) {wide}\nWIDE({})", "; ".repeat(3000));
+    assert_contains(declare(text).unwrap_err(), "tokens at a time");
+}
+
+#[test]
 fn includes_are_limited() {
     let mut files =
         vec![("self.h".to_owned(), "#include \"self.h\"".to_owned()), ("0.h".into(), String::new())];

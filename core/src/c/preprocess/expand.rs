@@ -11,6 +11,8 @@ use crate::c::token::{Tok, Token};
 
 /// How many levels of nesting a macro call inside another's argument counts as.
 const ARGUMENT_LEVEL: u32 = 2;
+/// The most tokens that one expansion holds at a time. A large file's allowance alone could fill memory.
+const MAX_HELD: usize = 4_000_000;
 
 /// One use of a macro.
 struct Invocation<'a> {
@@ -52,6 +54,7 @@ impl Preprocessor<'_> {
     }
 
     fn push_expansion(&mut self, name: Token, tokens: &[Token]) -> Result<()> {
+        self.check_held(self.pending.len() + tokens.len(), name.at)?;
         if let [first, rest @ ..] = tokens {
             self.unit.names.set_expanding(name.symbol, true);
             self.pending.push(Token { kind: Tok::MacroEnd, ..name });
@@ -59,6 +62,16 @@ impl Preprocessor<'_> {
             self.pending.push(Token { at: name.at, spaced: name.spaced, ..*first });
         }
         self.spend(1 + tokens.len(), name.at)
+    }
+
+    #[inline]
+    fn check_held(&self, tokens: usize, at: Position) -> Result<()> {
+        if tokens > MAX_HELD {
+            return Err(
+                self.error(at, format_args!("a macro expands past the limit of {MAX_HELD} tokens at a time"))
+            );
+        }
+        Ok(())
     }
 
     /// Makes the tokens of the macro `name`, and keeps them for its next use.
@@ -136,6 +149,7 @@ impl Preprocessor<'_> {
             let operand = if pasting { rest } else { body };
             body = self.operand(operand, pasting, invocation, &mut output)?;
             self.spend(1 + output.len() - start, at)?;
+            self.check_held(output.len(), at)?;
             if !pasting {
                 chain = start;
             } else if start > chain
@@ -222,6 +236,7 @@ impl Preprocessor<'_> {
                     token if token.kind == Tok::End => return Ok(expanded),
                     token => expanded.push(token),
                 }
+                this.check_held(expanded.len(), at)?;
             }
         })
     }
