@@ -72,16 +72,11 @@ impl Library {
             other => other.clone(),
         };
         let library =
-            Self::new(module, options, Some((origin, OpenOptions { search_dirs, ..options.open.clone() })));
+            Self::new(module, options, (origin, OpenOptions { search_dirs, ..options.open.clone() }));
         match options.steps.iter().try_for_each(|step| library.namespace.apply(step.clone())) {
             Ok(()) => Ok(library),
             Err(error) => library.unload().and(Err(error)),
         }
-    }
-
-    /// Takes over a library that is already open. It ignores [`Options::open`] and [`Options::steps`].
-    pub fn from_module(module: Module, options: &Options) -> Self {
-        Self::new(module, options, None)
     }
 
     /// Takes over a library whose declarations are those of `namespace`. It must never be unloaded.
@@ -89,10 +84,10 @@ impl Library {
         Self { namespace: namespace.share(), module }
     }
 
-    fn new(module: Module, options: &Options, origin: Option<(Origin, OpenOptions)>) -> Self {
+    fn new(module: Module, options: &Options, origin: (Origin, OpenOptions)) -> Self {
         let namespace = Namespace::configured(module.target(), |namespace| {
             namespace.name = module.name().into();
-            namespace.origin = origin;
+            namespace.origin = Some(origin);
             namespace.errno = module.errno_location();
             (namespace.blocking, namespace.rules, namespace.backend) =
                 (options.blocking, options.rules, options.backend);

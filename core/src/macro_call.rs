@@ -13,7 +13,6 @@ use crate::entity::Declaration;
 use crate::host::{Fact, Host};
 use crate::library::Library;
 use crate::memory::{self, Data, Role};
-use crate::shape::TypeRef;
 use crate::types::{Float, Int, Kind, Type};
 use crate::{Result, bail};
 
@@ -73,12 +72,12 @@ impl<H: Host> Run<'_, H> {
                 }
                 (_, Some(whole)) => Splice::Expr(Expr::Value(self.arithmetic.integer(whole))),
                 (Fact::Float(value), _) => Splice::Expr(Expr::Value(Value::Float(value, Float::Double))),
-                (Fact::Type(ty), _) => Splice::Type(full_type(ty)),
+                (Fact::Type(ty), _) => Splice::Type(ty.ty()),
                 (Fact::Text(text), _) if strings == Strings::Types => {
                     let ty = self.library.namespace().parse_type(text.bytes);
-                    ty.map_or_else(|_| operand(None), |ty| Splice::Type(full_type(ty)))
+                    ty.map_or_else(|_| operand(None), |ty| Splice::Type(ty.ty()))
                 }
-                (Fact::Object(object), _) => operand(Some(full_type(object.ty()))),
+                (Fact::Object(object), _) => operand(Some(object.ty().ty())),
                 _ => operand(None),
             };
             words.push(format!("${}", splices.len()));
@@ -300,13 +299,6 @@ enum Place<'e, H: Host> {
     Variable(H::Owned),
     Field(H::Owned, &'e [u8]),
     Pointee(H::Owned),
-}
-
-fn full_type(ty: TypeRef<'_>) -> Type {
-    match (ty.shape.ty().kind(), ty.length) {
-        (Kind::Array(element, _), Some(length)) => element.array(Some(length as u64)),
-        _ => ty.shape.ty().clone(),
-    }
 }
 
 /// `bytes` as a literal that holds nothing that C or the preprocessor would act on.

@@ -85,7 +85,7 @@ impl Slot {
     #[inline]
     pub(crate) fn gather<H: Host>(&self, whole: Place<'_, H>, locate: impl Fn(u32) -> usize) {
         if let Passing::Split(pieces) = &self.passing {
-            whole.clear(self.shape().size().unwrap_or(0));
+            whole.clear(self.shape().known_size());
             for piece in pieces {
                 let bytes = Place::<H>::foreign(locate(piece.at)).bytes(piece.size as usize);
                 whole.at(piece.offset as usize).write_bytes(bytes);

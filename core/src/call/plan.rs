@@ -160,7 +160,7 @@ fn slot(
 ) -> Result<Slot> {
     let at = match *passing {
         Passing::Whole { at, .. } | Passing::Indirect { copy: at, .. } => at as usize,
-        Passing::Split(_) | Passing::Ignored => reserve(shape.size().unwrap_or(0)),
+        Passing::Split(_) | Passing::Ignored => reserve(shape.known_size()),
     };
     let length = param.length.map(|length| length as usize);
     let mut cell = None;

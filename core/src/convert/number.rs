@@ -256,7 +256,7 @@ pub(crate) fn read_integer<H: Host>(shape: &Shape, place: Place<'_, H>) -> Integ
 
 /// Reads a real floating value, rounded to a `double`.
 pub(crate) fn read_float<H: Host>(shape: &Shape, place: Place<'_, H>) -> f64 {
-    float::decode(shape.float_format(), place.bytes(shape.size().unwrap_or(0)))
+    float::decode(shape.float_format(), place.bytes(shape.known_size()))
 }
 
 pub(crate) fn read_complex<H: Host>(shape: &Shape, place: Place<'_, H>) -> Result<(f64, f64)> {
