@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use windows_metadata::reader::{
     BufferRelationship, Field, File, HasAttributes, Index, Item, MethodDef, MethodParam, ParamDirection,
@@ -42,23 +42,31 @@ const COUNTED_IN_BYTES: [&str; 5] = [
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let text = match env::var_os("CARGO_CFG_WINDOWS") {
-        Some(_) => table(),
-        None => String::new(),
-    };
+    let is = |key: &str, value: &str| env::var(format!("CARGO_CFG_TARGET_{key}")).is_ok_and(|it| it == value);
+    let can_host_a_dll = is("OS", "windows") || (is("OS", "linux") && is("ARCH", "x86_64"));
+    let [mut x86, mut x64, mut arm64] = thread::scope(|threads| {
+        [X86, X64, ARM64]
+            .map(|it| threads.spawn(move || if can_host_a_dll { table(it) } else { Lines::new() }))
+            .map(|thread| thread.join().expect("the metadata can be read"))
+    });
+    let mut common = x86.clone();
+    common.retain(|name, line| x64.get(name) == Some(line) && arm64.get(name) == Some(line));
+    for own in [&mut x86, &mut x64, &mut arm64] {
+        own.retain(|name, _| !common.contains_key(name));
+    }
     let folder = env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR");
-    fs::write(Path::new(&folder).join("table.txt"), text).expect("OUT_DIR is writable");
+    for (file, lines) in [("common", common), ("x86", x86), ("x64", x64), ("arm64", arm64)] {
+        let text: String = lines.iter().flat_map(|(name, rest)| [name, " ", rest, "\n"]).collect();
+        fs::write(Path::new(&folder).join(file), text).expect("OUT_DIR is writable");
+    }
 }
 
-fn table() -> String {
-    let architecture = match env::var("CARGO_CFG_TARGET_ARCH").as_deref() {
-        Ok("x86") => X86,
-        Ok("x86_64") => X64,
-        _ => ARM64,
-    };
+type Lines = BTreeMap<String, String>;
+
+fn table(architecture: i32) -> Lines {
     let file = File::new(windows_default::WIN32.to_vec()).expect("the metadata is valid");
     let index = Index::new_for_architecture(vec![file], architecture);
-    let mut table = Table { index: &index, architecture, lines: BTreeMap::new() };
+    let mut table = Table { index: &index, architecture, lines: Lines::new() };
     for (name, item) in index.namespace_items(NAMESPACE) {
         match item {
             Item::Type(ty) => table.add_type(name, ty),
@@ -69,13 +77,13 @@ fn table() -> String {
     for (name, members) in NUMERICS {
         table.add(name, format!("struct 0 0 {members}"));
     }
-    table.lines.iter().flat_map(|(name, rest)| [name, " ", rest, "\n"]).collect()
+    table.lines
 }
 
 struct Table<'a> {
     index: &'a Index,
     architecture: i32,
-    lines: BTreeMap<String, String>,
+    lines: Lines,
 }
 
 impl Table<'_> {

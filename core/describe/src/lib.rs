@@ -17,7 +17,6 @@ pub mod sources;
 pub mod suggest;
 pub mod target;
 pub mod types;
-#[cfg(windows)]
 pub mod win32;
 
 /// Expressions that a macro leaves to be run, because they need a library or a script's values.

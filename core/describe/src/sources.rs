@@ -11,8 +11,7 @@ use crate::{Result, Scope, Target, bail};
 /// Lets `scope` ask them about the library at `path`, and find the headers that were installed with it.
 pub fn add(scope: &mut Scope, path: &Path, map: Map) {
     scope.prefer_headers_of(path);
-    #[cfg(windows)]
-    if scope.target().arch == Target::HOST.arch {
+    if scope.target().os == Os::Windows {
         scope.add_source(Box::new(crate::win32::Api::new(&path.to_string_lossy(), scope.target())));
     }
     scope.add_source(Box::new(DebugInfo::new(path.to_owned(), scope.target(), map)));

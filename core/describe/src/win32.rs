@@ -4,11 +4,12 @@ use std::path::Path;
 use std::str::{FromStr, Split};
 use std::sync::Arc;
 
-use callbridge_win32::{entries, find};
+use callbridge_win32::Table;
 use rustc_hash::FxHashMap;
 
 use crate::entity::{Constant, Declaration, Entity, Source};
 use crate::layout::{Member, Packing, lay_out};
+use crate::target::Arch;
 use crate::types::{
     Access, Body, Bound, Convention, Count, Float, Int, Kind, Name, Param, Provenance, Record, RecordKind,
     Signature, Type,
@@ -32,12 +33,27 @@ pub struct Api {
 impl Api {
     /// The API for the library called `dll_name`, with or without a folder and an extension.
     pub fn new(dll_name: &str, target: Target) -> Self {
-        let dll = Path::new(dll_name).file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let file = dll_name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let dll = Path::new(file).file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         Self { dll, target, types: FxHashMap::default(), unread: FxHashMap::default(), bodies: Vec::new() }
     }
 
+    fn table(&self) -> Option<Table> {
+        match self.target.arch {
+            Arch::X86 => Some(Table::X86),
+            Arch::X86_64 => Some(Table::X64),
+            Arch::Aarch64 => Some(Table::Arm64),
+            Arch::Arm => None,
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<&'static str> {
+        self.table()?.find(name)
+    }
+
     fn is_for_windows(&self) -> bool {
-        ["kernelbase", "psapi"].contains(&self.dll.as_str()) || find(&format!("/{}", self.dll)).is_some()
+        let dll = if ["kernelbase", "psapi"].contains(&self.dll.as_str()) { "kernel32" } else { &self.dll };
+        self.find(&format!("/{dll}")).is_some()
     }
 
     fn meaning(&mut self, name: &str, key: &str, line: &'static str) -> Result<Entity> {
@@ -138,7 +154,7 @@ impl Api {
     }
 
     fn named_type(&mut self, name: &str) -> Result<Type> {
-        let mut words = find(name).unwrap_or("opaque").split(' ');
+        let mut words = self.find(name).unwrap_or("opaque").split(' ');
         let tag = (!name.starts_with('.')).then(|| Name::from(name));
         let ty = match word(&mut words)? {
             "typedef" => self.ty(word(&mut words)?)?,
@@ -190,7 +206,9 @@ impl Api {
 
 impl Source for Api {
     fn entity(&mut self, name: &str) -> Result<Option<Entity>> {
-        let found = (self.is_for_windows() && is_public(name)).then(|| find_as_unicode(name)).flatten();
+        let found = (self.is_for_windows() && is_public(name))
+            .then(|| find_as_unicode(self.table()?, name))
+            .flatten();
         let entity = found.map(|(key, line)| self.meaning(name, &key, line));
         self.read_all_members();
         entity.transpose()
@@ -204,13 +222,12 @@ impl Source for Api {
     }
 
     fn names(&mut self) -> Vec<Name> {
-        if !self.is_for_windows() {
-            return Vec::new();
-        }
+        let Some(table) = self.table().filter(|_| self.is_for_windows()) else { return Vec::new() };
         let is_another_dlls = |line: &str| {
             line.strip_prefix("function ").is_some_and(|rest| rest.split(' ').next() != Some(&self.dll))
         };
-        entries()
+        table
+            .entries()
             .filter(|(name, line)| is_public(name) && !is_another_dlls(line))
             .map(|(name, _)| name.into())
             .collect()
@@ -222,7 +239,8 @@ impl Source for Api {
 }
 
 /// The line for `name` as `<windows.h>` means it with `UNICODE` defined, and that line's name.
-fn find_as_unicode(name: &str) -> Option<(String, &'static str)> {
+fn find_as_unicode(table: Table, name: &str) -> Option<(String, &'static str)> {
+    let find = |name: &str| table.find(name);
     let own = find(name).map(|line| (name.to_owned(), line));
     let stands_alone =
         |line: &str| ["function ", "struct ", "union "].iter().any(|kind| line.starts_with(kind));
@@ -267,18 +285,33 @@ fn number<T: FromStr>(word: &str) -> Result<T> {
     word.parse().map_err(|_| error!(Declaration, "the Win32 table has '{word}' for a number"))
 }
 
-#[cfg(test)]
+#[cfg(all(test, any(windows, all(target_os = "linux", target_arch = "x86_64"))))]
 mod tests {
     use super::*;
 
     #[test]
+    fn one_build_serves_every_architecture() {
+        for (triple, context, convention) in [
+            ("i686-windows-msvc", 716, Convention::Stdcall),
+            ("x86_64-windows-msvc", 1232, Convention::C),
+            ("aarch64-windows-msvc", 912, Convention::C),
+        ] {
+            let mut scope = crate::Scope::new(triple.parse().unwrap());
+            scope.add_source(Box::new(Api::new(r"C:\Windows\KERNEL32.DLL", scope.target())));
+            assert_eq!(scope.parse_type("CONTEXT").unwrap().extent(scope.target()).unwrap().size, context);
+            assert_eq!(scope.parse_type("WNDPROC").unwrap().signature().unwrap().convention, convention);
+        }
+    }
+
+    #[test]
     fn every_length_prints_and_reads_back() {
-        let mut scope = crate::Scope::new(Target::HOST);
-        scope.add_source(Box::new(Api::new("kernel32", Target::HOST)));
+        let target = "x86_64-windows-msvc".parse().unwrap();
+        let mut scope = crate::Scope::new(target);
+        scope.add_source(Box::new(Api::new("kernel32", target)));
         let bounds =
             |ty: &Type| ty.signature().unwrap().params.iter().map(|it| it.bound.clone()).collect::<Vec<_>>();
-        let (mut api, mut functions, mut stated) = (Api::new("kernel32", Target::HOST), 0, 0);
-        for (name, _) in entries().filter(|(_, line)| line.starts_with("function ")) {
+        let (mut api, mut functions, mut stated) = (Api::new("kernel32", target), 0, 0);
+        for (name, _) in Table::X64.entries().filter(|(_, line)| line.starts_with("function ")) {
             let Some(Entity::Function(function)) = api.entity(name).unwrap() else { panic!("{name}") };
             functions += 1;
             if bounds(&function.ty).iter().any(Option::is_some) {

@@ -1,6 +1,6 @@
-//! The Win32 API of the architecture being built for, as sorted lines of text.
+//! The Win32 API for x86, x64 and ARM64, as sorted lines of text.
 //!
-//! It is a crate of its own so that only builds for Windows fetch and read Microsoft's metadata.
+//! The table is empty in a build that cannot host a Windows DLL. Those for Windows and x86-64 Linux can.
 //!
 //! | Line | Means |
 //! | --- | --- |
@@ -20,16 +20,39 @@
 //! for what C reads, reads up to a NUL, or writes; `b` if bytes are counted; `?` if NULL is allowed; and a
 //! number, or `@` and the index of the parameter that holds the number or points to it.
 
-static TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/table.txt"));
-
-/// Each name, with the rest of its line.
-pub fn entries() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TABLE.lines().filter_map(|line| line.split_once(' '))
+macro_rules! lines {
+    ($file:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $file))
+    };
 }
 
-/// The rest of the line for `name`. A binary search, so only a few pages are ever read from disk.
-pub fn find(name: &str) -> Option<&'static str> {
-    let mut lines = TABLE;
+/// The lines that are the same for every architecture.
+static COMMON: &str = lines!("common");
+static OWN: [&str; 3] = [lines!("x86"), lines!("x64"), lines!("arm64")];
+
+/// The API as one architecture has it.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Table {
+    X86,
+    X64,
+    Arm64,
+}
+
+impl Table {
+    /// Each name, with the rest of its line.
+    pub fn entries(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        COMMON.lines().chain(OWN[self as usize].lines()).filter_map(|line| line.split_once(' '))
+    }
+
+    /// The rest of the line for `name`.
+    pub fn find(self, name: &str) -> Option<&'static str> {
+        search(COMMON, name).or_else(|| search(OWN[self as usize], name))
+    }
+}
+
+/// A binary search, so only a few pages are ever read from disk.
+fn search(mut lines: &'static str, name: &str) -> Option<&'static str> {
     while !lines.is_empty() {
         let before_middle = &lines.as_bytes()[..lines.len() / 2];
         let start = before_middle.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
