@@ -353,6 +353,11 @@ impl Library {
             Constant::Bytes(bytes) if str::from_utf8(bytes).is_err() => host.new_bytes(bytes),
             Constant::Bytes(bytes) => host.new_text(bytes),
             Constant::Wide(text) => host.new_text(text.as_bytes()),
+            Constant::Record(bytes, ty) => {
+                let made = memory::zeroed(host, self.namespace.shape(&ty.constant()).into())?;
+                made.site(host).write_bytes(bytes);
+                Ok(made.value)
+            }
         }
     }
 

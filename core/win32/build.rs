@@ -40,6 +40,9 @@ const COUNTED_IN_BYTES: [&str; 5] = [
     "AVIBuildFilterW",
 ];
 
+/// Interfaces whose own methods have C++'s convention, and not COM's.
+const THISCALL: [&str; 4] = ["ITextHost", "ITextHost2", "ITextServices", "ITextServices2"];
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let is = |key: &str, value: &str| env::var(format!("CARGO_CFG_TARGET_{key}")).is_ok_and(|it| it == value);
@@ -117,11 +120,22 @@ impl Table<'_> {
                 let is_cdecl = arguments(&ty, "UnmanagedFunctionPointerAttribute").any(|values| {
                     matches!(&values[0], Value::EnumValue(_, convention) if **convention == Value::I32(2))
                 });
-                format!("callback {}", self.signature(invoke, is_cdecl))
+                format!("callback {}", self.signature(invoke, if is_cdecl { "cdecl" } else { "stdcall" }))
             }
+            (TypeCategory::Interface, _) => self.interface(ty),
             _ => "opaque".to_owned(),
         };
         self.add(name, rest);
+    }
+
+    /// The metadata lists methods in the order of their slots.
+    fn interface(&self, ty: TypeDef) -> String {
+        let base = ty.interface_impls().next().map(|base| self.spell(&base.interface(&[])));
+        let base = base.as_deref().map_or("-", |base| base.trim_end_matches('*'));
+        let convention = if THISCALL.contains(&ty.name()) { "thiscall" } else { "stdcall" };
+        let methods =
+            ty.methods().map(|method| format!(";{} {}", method.name(), self.signature(method, convention)));
+        format!("interface {base} {}{}", guid(&ty).as_deref().unwrap_or("-"), methods.collect::<String>())
     }
 
     fn record(&mut self, ty: TypeDef) -> String {
@@ -173,20 +187,24 @@ impl Table<'_> {
         let file = import.import_scope().name().to_ascii_lowercase();
         let dll = file.rsplit_once('.').map_or(file.as_str(), |(stem, _)| stem);
         let symbol = if import.import_name() == function.name() { "-" } else { import.import_name() };
-        let signature = self.signature(function, function.calling_convention() == "C");
+        let signature =
+            self.signature(function, if function.calling_convention() == "C" { "cdecl" } else { "stdcall" });
         self.add(&format!("/{dll}"), "dll".to_owned());
         self.add(function.name(), format!("function {dll} {symbol} {signature}"));
     }
 
-    fn signature(&self, method: MethodDef, is_cdecl: bool) -> String {
+    fn signature(&self, method: MethodDef, convention: &str) -> String {
         let signature = method.signature(&[]);
         let params = method.params_by_sequence(signature.types.len()).expect("parameters are in sequence");
-        let mut words = vec![if is_cdecl { "cdecl" } else { "stdcall" }.to_owned()];
+        let mut words = vec![convention.to_owned()];
         words.push(self.spell(&signature.return_type));
         for (index, (ty, param)) in signature.types.iter().zip(params.params()).enumerate() {
             let name =
                 param.as_ref().map(|param| param.name()).filter(|&name| name != format!("param{index}"));
-            let ty = self.spell(ty);
+            let ty = match self.spell(ty) {
+                ty if ty == "wchar*" && name.is_some_and(names_a_word) => "u16*".to_owned(),
+                ty => ty,
+            };
             let bound = param.and_then(|param| bound(method, param, &ty, params.params(), &signature.types));
             words.push(format!("{}:{ty}{}", name.unwrap_or_default(), bound.unwrap_or_default()));
         }
@@ -194,9 +212,17 @@ impl Table<'_> {
         words.join(" ")
     }
 
-    /// Constants that are structs, such as GUIDs, are left out.
     fn add_constant(&mut self, field: Field, ty: &Type) {
-        if !field.flags().contains(FieldAttributes::Static) || field.has_attribute("GuidAttribute") {
+        if !field.flags().contains(FieldAttributes::Static) {
+            return;
+        }
+        if let Some(guid) = guid(&field) {
+            let number = field.constant().and_then(|constant| integer(&constant.value()));
+            let (ty, number) =
+                (self.spell(ty), number.map(|number| format!(" {number}")).unwrap_or_default());
+            if ["GUID", "PROPERTYKEY", "DEVPROPKEY"].contains(&&*ty) {
+                self.add(field.name(), format!("guid {ty} {guid}{number}"));
+            }
             return;
         }
         let rest = match field.constant().map(|constant| constant.value()) {
@@ -272,6 +298,19 @@ fn bound(
     let (bytes, optional) =
         (if in_bytes { "b" } else { "" }, if param.is_optional() || asks_for_size { "?" } else { "" });
     Some(format!(":{access}{bytes}{optional}{count}"))
+}
+
+/// Whether a parameter's name says that it points to one `WORD`, and not to text.
+fn names_a_word(name: &str) -> bool {
+    let rest = ["pw", "pus", "pui"].into_iter().filter_map(|prefix| name.strip_prefix(prefix));
+    rest.into_iter().any(|rest| rest.starts_with(|next: char| next.is_ascii_uppercase()))
+}
+
+fn guid<'a>(row: &impl HasAttributes<'a>) -> Option<String> {
+    let parts: Vec<i128> = arguments(row, "GuidAttribute").next()?.iter().filter_map(integer).collect();
+    let [a, b, c, bytes @ ..] = &parts[..] else { return None };
+    let digits: String = bytes.iter().map(|byte| format!("{byte:02X}")).collect();
+    Some(format!("{a:08X}-{b:04X}-{c:04X}-{}-{}", &digits[..4], &digits[4..]))
 }
 
 /// The arguments of each attribute called `name`.

@@ -42,6 +42,8 @@ pub enum Constant {
     Bytes(Vec<u8>),
     /// A wide string literal.
     Wide(String),
+    /// The bytes of a record of the type, such as a `GUID`.
+    Record(Vec<u8>, Type),
 }
 
 /// Declarations that are read on demand. A scope asks its sources for what it has not been told.

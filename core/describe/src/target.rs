@@ -184,11 +184,22 @@ impl Target {
     pub fn convention(self, written: Convention) -> Convention {
         use Convention::*;
         match (self.arch, written) {
+            (_, Safecall) => written,
             (Arch::X86, Stdcall | Fastcall | Thiscall | Pascal | Register) => written,
             (Arch::X86_64, MsAbi) if self.os != Os::Windows => written,
             (Arch::X86_64, SysvAbi) if self.os == Os::Windows => written,
             _ => C,
         }
+    }
+
+    /// The convention of a C++ method that states none.
+    pub fn method_convention(self) -> Convention {
+        self.convention(if self.os == Os::Windows { Convention::Thiscall } else { Convention::C })
+    }
+
+    /// Whether C++ follows Microsoft's rules, and not Itanium's.
+    pub fn has_microsoft_classes(self) -> bool {
+        self.toolchain == Toolchain::Msvc
     }
 
     /// Whether the assembler's name for a C symbol starts with an underscore.

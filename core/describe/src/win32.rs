@@ -2,17 +2,18 @@
 
 use std::path::Path;
 use std::str::{FromStr, Split};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use callbridge_win32::Table;
 use rustc_hash::FxHashMap;
 
+use crate::c::keyword::convention_named;
 use crate::entity::{Constant, Declaration, Entity, Source};
 use crate::layout::{Member, Packing, lay_out};
-use crate::target::Arch;
+use crate::target::{Arch, Os};
 use crate::types::{
-    Access, Body, Bound, Convention, Count, Float, Int, Kind, Name, Param, Provenance, Record, RecordKind,
-    Signature, Type,
+    Access, Body, Bound, Class, Count, Dispatch, Field, Float, Guid, Int, Kind, Method, Name, Param,
+    Provenance, Record, RecordKind, Signature, Type,
 };
 use crate::{Result, Target, error};
 
@@ -24,9 +25,11 @@ pub struct Api {
     /// The file's stem in lower case.
     dll: String,
     target: Target,
+    /// Whether a name with `A` and `W` forms means the `W` one.
+    is_unicode: bool,
     types: FxHashMap<String, Type>,
     /// Records whose members wait to be read, since they may point back at the type being read.
-    unread: FxHashMap<Arc<Record>, Words>,
+    unread: FxHashMap<Arc<Record>, &'static str>,
     bodies: Vec<Arc<Body>>,
 }
 
@@ -35,7 +38,18 @@ impl Api {
     pub fn new(dll_name: &str, target: Target) -> Self {
         let file = dll_name.rsplit(['/', '\\']).next().unwrap_or_default();
         let dll = Path::new(file).file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        Self { dll, target, types: FxHashMap::default(), unread: FxHashMap::default(), bodies: Vec::new() }
+        let (types, unread, bodies) = Default::default();
+        Self { dll, target, is_unicode: true, types, unread, bodies }
+    }
+
+    /// All of the API, in the place of Windows' headers.
+    pub(crate) fn for_headers(target: Target, is_unicode: bool) -> Self {
+        Self { is_unicode, ..Self::new("kernel32", target) }
+    }
+
+    /// Whether the table has `name`.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        self.find(name).is_some()
     }
 
     fn table(&self) -> Option<Table> {
@@ -63,6 +77,13 @@ impl Api {
             "=" => Entity::Constant(self.number(words)?),
             "text" => Entity::Constant(Constant::Bytes(rest.into())),
             "wtext" => Entity::Constant(Constant::Wide(rest.into())),
+            "guid" => {
+                let (ty, mut bytes) = (self.ty(word(&mut words)?)?, guid(word(&mut words)?)?.0.to_vec());
+                bytes.extend(
+                    words.next().map(number::<u32>).transpose()?.into_iter().flat_map(u32::to_le_bytes),
+                );
+                Entity::Constant(Constant::Record(bytes, ty))
+            }
             "function" => {
                 let dll = word(&mut words)?;
                 // Only the function's own DLL renames it: kernel32 has psapi's as `K32EnumProcesses`.
@@ -78,6 +99,29 @@ impl Api {
         })
     }
 
+    /// What Windows' headers call `name`, and the metadata leaves to be derived: `IID_IStream`, `CLSID_ShellLink`,
+    /// `LPSTREAM`.
+    fn derived(&mut self, name: &str) -> Result<Option<Entity>> {
+        let line = |prefix: &str, kind: &str| self.find(name.strip_prefix(prefix)?)?.strip_prefix(kind);
+        let iid = line("IID_", "interface ").or_else(|| line("DIID_", "interface "));
+        let text =
+            iid.and_then(|rest| rest.split([' ', ';']).nth(1)).or_else(|| line("CLSID_", "guid GUID "));
+        if let Some(text) = text.filter(|&text| text != "-") {
+            return Ok(Some(Entity::Constant(Constant::Record(guid(text)?.0.into(), self.ty("GUID")?))));
+        }
+        let spelling = match name {
+            "IID" | "CLSID" | "FMTID" => "GUID",
+            "REFIID" | "REFCLSID" | "REFGUID" | "REFFMTID" => "GUID!*",
+            "DATE" => "f64",
+            "LPUNKNOWN" => "IUnknown*",
+            "LPDISPATCH" => "IDispatch*",
+            "LPSTREAM" => "IStream*",
+            "LPSTORAGE" => "IStorage*",
+            _ => return Ok(None),
+        };
+        Ok(Some(Entity::Type(self.ty(spelling)?.aliased(name.into()))))
+    }
+
     fn number(&mut self, mut words: Words) -> Result<Constant> {
         let ty = self.ty(word(&mut words)?)?;
         if let Kind::Float(_) = ty.kind() {
@@ -90,8 +134,12 @@ impl Api {
         Ok(Constant::Int(if is_signed { bits >> unused } else { (bits as u128 >> unused) as i128 }, ty))
     }
 
-    fn function(&mut self, mut words: Words) -> Result<Type> {
-        let written = if word(&mut words)? == "cdecl" { Convention::C } else { Convention::Stdcall };
+    fn function(&mut self, words: Words) -> Result<Type> {
+        Ok(Type::new(Kind::Function(Arc::new(self.signature(words)?))))
+    }
+
+    fn signature(&mut self, mut words: Words) -> Result<Signature> {
+        let written = convention_named(word(&mut words)?).unwrap_or_default();
         let mut signature = Signature::new(self.ty(word(&mut words)?)?, Vec::new());
         signature.convention = self.target.convention(written);
         let mut bounds = Vec::new();
@@ -109,7 +157,7 @@ impl Api {
         for (index, spelling) in bounds {
             signature.params[index].bound = bound(spelling, &signature.params[index].ty, &signature.params);
         }
-        Ok(Type::new(Kind::Function(Arc::new(signature))))
+        Ok(signature)
     }
 
     fn ty(&mut self, spelling: &str) -> Result<Type> {
@@ -138,7 +186,8 @@ impl Api {
             "va_list" => Type::new(Kind::VaList),
             "f32" => Type::new(Kind::Float(Float::Float)),
             "f64" => Type::new(Kind::Float(Float::Double)),
-            "wchar" => Type::int(Int::WChar),
+            "wchar" if self.target.os == Os::Windows => Type::int(Int::WChar),
+            "wchar" => Type::int(Int::Char16),
             "i8" => Type::int(Int::Char),
             "u8" => Type::int(Int::UChar).aliased("BYTE".into()),
             "i16" => Type::int(Int::Short),
@@ -154,7 +203,8 @@ impl Api {
     }
 
     fn named_type(&mut self, name: &str) -> Result<Type> {
-        let mut words = self.find(name).unwrap_or("opaque").split(' ');
+        let line = self.find(name).unwrap_or("opaque");
+        let mut words = line.split(' ');
         let tag = (!name.starts_with('.')).then(|| Name::from(name));
         let ty = match word(&mut words)? {
             "typedef" => self.ty(word(&mut words)?)?,
@@ -163,8 +213,8 @@ impl Api {
                 let kind = if keyword == "union" { RecordKind::Union } else { RecordKind::Struct };
                 let record = Record::new(kind, tag.clone());
                 record.set_provenance(Provenance::Source("Win32 API".into()));
-                if ["struct", "union"].contains(&keyword) {
-                    self.unread.insert(record.clone(), words);
+                if ["struct", "union", "interface"].contains(&keyword) {
+                    self.unread.insert(record.clone(), line);
                 }
                 Type::new(Kind::Record(record))
             }
@@ -180,13 +230,43 @@ impl Api {
 
     /// Reads the members of the record that `ty` holds by value.
     fn read_members(&mut self, ty: &Type) {
-        let Some((record, words)) = ty.record_inside().and_then(|it| self.unread.remove_entry(it)) else {
+        let Some((record, line)) = ty.record_inside().and_then(|it| self.unread.remove_entry(it)) else {
             return;
         };
-        match self.body(record.kind, words) {
+        let body = match line.split_once(' ').unwrap_or_default() {
+            ("interface", rest) => self.interface(&record, rest),
+            (_, rest) => self.body(record.kind, rest.split(' ')),
+        };
+        match body {
             Ok(body) => self.bodies.push(record.define(body)),
             Err(reason) => record.mark_unusable(reason.at(format_args!("'{record}' in the Win32 API"))),
         }
+    }
+
+    fn interface(&mut self, record: &Arc<Record>, line: &'static str) -> Result<Body> {
+        let (target, this) = (self.target, Type::new(Kind::Record(record.clone())));
+        let this = record.tag.clone().map_or(this.clone(), |name| this.aliased(name)).pointer();
+        let mut parts = line.split(';').map(|part| part.split(' '));
+        let mut head = parts.next().unwrap_or(line.split(' '));
+        let (base, iid) = (word(&mut head)?, Guid::parse(word(&mut head)?));
+        let mut class = Class { iid, data_size: target.pointer_size(), ..Class::default() };
+        class.traits.needs_code = true;
+        if base != "-" {
+            let base = self.ty(base)?;
+            self.read_members(&base);
+            let inherited =
+                base.class(target).ok_or_else(|| error!(Declaration, "its base '{base}' is not known"))?;
+            (class.methods, class.bases) = (inherited.methods.clone(), vec![(base, 0)]);
+        }
+        for mut words in parts {
+            let (name, dispatch) = (word(&mut words)?.into(), Dispatch::Virtual(class.methods.len() as u32));
+            // Windows' own objects follow Microsoft's rules, whichever compiler built the library that hands them out.
+            let signature = self.signature(words)?.into_method(this.clone(), target, true).as_method(true);
+            let ty = Ok(Type::new(Kind::Function(Arc::new(signature))));
+            class.methods.push(Method { name, dispatch, ty, key: None });
+        }
+        let table = Field { name: Some("lpVtbl".into()), ty: self.ty("void*!*")?, offset: 0, bits: None };
+        Ok(Body { class: Some(Arc::new(class)), ..Body::of(vec![table], target.pointer()) })
     }
 
     fn body(&mut self, kind: RecordKind, mut words: Words) -> Result<Body> {
@@ -206,12 +286,15 @@ impl Api {
 
 impl Source for Api {
     fn entity(&mut self, name: &str) -> Result<Option<Entity>> {
-        let found = (self.is_for_windows() && is_public(name))
-            .then(|| find_as_unicode(self.table()?, name))
-            .flatten();
-        let entity = found.map(|(key, line)| self.meaning(name, &key, line));
+        let Some(table) = self.table().filter(|_| self.is_for_windows() && is_public(name)) else {
+            return Ok(None);
+        };
+        let entity = match find_form(table, name, if self.is_unicode { 'W' } else { 'A' }) {
+            Some((key, line)) => self.meaning(name, &key, line).map(Some),
+            None => self.derived(name),
+        };
         self.read_all_members();
-        entity.transpose()
+        entity
     }
 
     fn tagged(&mut self, tag: &str) -> Result<Option<Type>> {
@@ -238,20 +321,37 @@ impl Source for Api {
     }
 }
 
-/// The line for `name` as `<windows.h>` means it with `UNICODE` defined, and that line's name.
-fn find_as_unicode(table: Table, name: &str) -> Option<(String, &'static str)> {
+/// The names of the `HRESULT`s that have the value `status`.
+pub fn status_names(status: i32) -> &'static [&'static str] {
+    static NAMES: LazyLock<FxHashMap<i32, Vec<&str>>> = LazyLock::new(|| {
+        let mut names = FxHashMap::<_, Vec<_>>::default();
+        for (name, line) in Table::X64.entries() {
+            if let Some(Ok(value)) = line.strip_prefix("= HRESULT ").map(str::parse) {
+                names.entry(value).or_default().push(name);
+            }
+        }
+        names.values_mut().for_each(|names| names.sort_by_key(|name| name.len()));
+        names
+    });
+    NAMES.get(&status).map_or(&[], Vec::as_slice)
+}
+
+/// The line for `name`, or for its form that ends in `letter` if it has an `A` and a `W` one; and that line's name.
+fn find_form(table: Table, name: &str, letter: char) -> Option<(String, &'static str)> {
     let find = |name: &str| table.find(name);
     let own = find(name).map(|line| (name.to_owned(), line));
-    let stands_alone =
-        |line: &str| ["function ", "struct ", "union "].iter().any(|kind| line.starts_with(kind));
+    let stands_alone = |line: &str| {
+        ["function ", "struct ", "union ", "interface "].iter().any(|kind| line.starts_with(kind))
+    };
     if own.as_ref().is_some_and(|(_, line)| stands_alone(line)) {
         return own;
     }
-    let wide = ["", "_"].iter().find_map(|joint| {
-        let wide = format!("{name}{joint}W");
-        find(&format!("{name}{joint}A")).and(find(&wide)).map(|line| (wide, line))
+    let form = ["", "_"].iter().find_map(|joint| {
+        let form = format!("{name}{joint}{letter}");
+        let has_both = ['A', 'W'].iter().all(|letter| find(&format!("{name}{joint}{letter}")).is_some());
+        find(&form).filter(|_| has_both).map(|line| (form, line))
     });
-    wide.or(own)
+    form.or(own)
 }
 
 /// The bound that the table spells for a parameter of type `pointer` among `params`.
@@ -281,6 +381,10 @@ fn word(words: &mut Words) -> Result<&'static str> {
     words.next().ok_or_else(|| error!(Declaration, "a line of the Win32 table ends early"))
 }
 
+fn guid(word: &str) -> Result<Guid> {
+    Guid::parse(word).ok_or_else(|| error!(Declaration, "the Win32 table has '{word}' for a GUID"))
+}
+
 fn number<T: FromStr>(word: &str) -> Result<T> {
     word.parse().map_err(|_| error!(Declaration, "the Win32 table has '{word}' for a number"))
 }
@@ -288,6 +392,7 @@ fn number<T: FromStr>(word: &str) -> Result<T> {
 #[cfg(all(test, any(windows, all(target_os = "linux", target_arch = "x86_64"))))]
 mod tests {
     use super::*;
+    use crate::types::Convention;
 
     #[test]
     fn one_build_serves_every_architecture() {

@@ -160,6 +160,7 @@ impl Types {
             members.iter().filter_map(|(ty, ..)| Some(ty.extent(self.namespace.target()).ok()?.align));
         let record = Record::new(kind, None);
         let body = record.define(Body {
+            class: None,
             fields: members.iter().enumerate().map(field).collect(),
             extent: Extent { size, align },
             required_align: required_align.min(align).max(1),

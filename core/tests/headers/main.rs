@@ -1,5 +1,6 @@
 //! The C front end, through `Scope`.
 
+mod classes;
 mod declarations;
 mod emit;
 mod files;
@@ -58,6 +59,7 @@ fn meaning(scope: &mut Scope, name: &str) -> String {
         Ok(Some(Entity::Constant(Constant::Float(value, ty)))) => format!("({ty}) {value:?}"),
         Ok(Some(Entity::Constant(Constant::Bytes(bytes)))) => format!("\"{}\"", bytes.escape_ascii()),
         Ok(Some(Entity::Constant(Constant::Wide(text)))) => format!("L{text:?}"),
+        Ok(Some(Entity::Constant(Constant::Record(bytes, ty)))) => format!("({ty}) {bytes:02x?}"),
         Ok(Some(Entity::Macro(name))) => format!("macro {name}"),
         Err(error) => error.to_string(),
     }

@@ -9,7 +9,9 @@
 //! | `SE_DEBUG_NAME text SeDebugPrivilege` | a string; `wtext` for a wide one |
 //! | `PCWSTR typedef wchar!*` | a typedef or an enumeration |
 //! | `POINT struct 0 0 x:i32 y:i32` | a record with its packing and alignment, or 0; also `union` |
-//! | `IUnknown opaque` | a record with no known members |
+//! | `ShellLink guid GUID 00021401-0000-0000-C000-000000000046` | a `GUID`; a `PROPERTYKEY` has its number next |
+//! | `IPersist interface IUnknown IID;GetClassID stdcall HRESULT pClassID:GUID*` | the base and the identifier, or `-`; then each new method |
+//! | `PSP opaque` | a record with no known members |
 //! | `WNDENUMPROC callback stdcall BOOL :HWND :LPARAM` | a pointer to a function |
 //! | `Sleep function kernel32 - stdcall void dwMilliseconds:u32` | `-`, or the symbol if that differs |
 //!

@@ -14,10 +14,12 @@ mod win64;
 pub mod x86;
 pub mod x86_64;
 
+use std::sync::Arc;
+
 use value::ByValue;
 
 use crate::target::{Arch, Extent, Os, Target};
-use crate::types::{Convention, Kind, Signature, Type};
+use crate::types::{Class, Convention, Kind, Signature, Type};
 use crate::{Result, bail};
 
 /// The most bytes of arguments that are put on the stack: more would overflow a thread's.
@@ -98,13 +100,53 @@ pub enum X87 {
 /// Places a call of `signature` whose variadic arguments have the promoted types `variadic`.
 pub fn place(target: Target, signature: &Signature, variadic: &[Type]) -> Result<Placement> {
     let call = CallSite::new(target, signature, variadic)?;
+    match result_position(target, signature) {
+        Some(position) => place_with_result_at(call, position),
+        None => place_call(&call),
+    }
+}
+
+/// Where among the arguments the result's address goes, if Microsoft's rules for C++ put it there. They do for any
+/// record from a method, and for a class that is more than a struct.
+pub fn result_position(target: Target, signature: &Signature) -> Option<usize> {
+    let record = signature.result.as_record().filter(|_| signature.convention != Convention::Safecall)?;
+    let is_more = |class: Arc<Class>| class.traits.is_encapsulated || class.traits.assigns;
+    match signature.result_follows_this && !signature.params.is_empty() {
+        true => Some(1),
+        false => {
+            (target.has_microsoft_classes() && record.declared_class().is_some_and(is_more)).then_some(0)
+        }
+    }
+}
+
+fn place_with_result_at(mut call: CallSite, position: usize) -> Result<Placement> {
+    let address = ByValue::new(call.target, &call.result.ty.pointer())?;
+    if call.convention == Convention::Fastcall {
+        return Err(value::unsettled(call.target, &call.result.ty));
+    }
+    let result = std::mem::replace(&mut call.result, ByValue::void());
+    call.args.insert(position, address);
+    call.fixed = call.fixed.map(|fixed| fixed + 1);
+    let mut placement = place_call(&call)?;
+    let (at, align) = (placement.args.remove(position).at(), placement.frame.align.max(result.align.into()));
+    let copy = placement.frame.size.next_multiple_of(align);
+    Ok(Placement {
+        result: Passing::Indirect { at, copy: copy as u32 },
+        result_size: result.size,
+        frame: Extent { size: (copy + u64::from(result.size)).next_multiple_of(align), align },
+        ..placement
+    })
+}
+
+fn place_call(call: &CallSite) -> Result<Placement> {
+    let target = call.target;
     match (target.arch, call.convention) {
-        (Arch::X86_64, Convention::MsAbi) => win64::place(&call),
-        (Arch::X86_64, Convention::C) if target.os == Os::Windows => win64::place(&call),
-        (Arch::X86_64, _) => system_v::place(&call),
-        (Arch::X86, _) => x86::place(&call),
-        (Arch::Aarch64, _) => aarch64::place(&call),
-        (Arch::Arm, _) => flat::place(&call),
+        (Arch::X86_64, Convention::MsAbi) => win64::place(call),
+        (Arch::X86_64, Convention::C) if target.os == Os::Windows => win64::place(call),
+        (Arch::X86_64, _) => system_v::place(call),
+        (Arch::X86, _) => x86::place(call),
+        (Arch::Aarch64, _) => aarch64::place(call),
+        (Arch::Arm, _) => flat::place(call),
     }
 }
 
@@ -131,6 +173,8 @@ struct CallSite {
 
 impl CallSite {
     fn new(target: Target, signature: &Signature, variadic: &[Type]) -> Result<Self> {
+        let real = signature.behind_safecall(target);
+        let signature = real.as_ref().unwrap_or(signature);
         let types = signature.params.iter().map(|param| &param.ty).chain(variadic);
         let args = types.map(|ty| match ty.kind() {
             Kind::VaList => ByValue::new(target, &ty.pointer()),
@@ -138,7 +182,7 @@ impl CallSite {
         });
         let args = args.collect::<Result<Vec<_>>>()?;
         let result = match signature.result.kind() {
-            Kind::Void => ByValue { ty: signature.result.clone(), size: 0, align: 1 },
+            Kind::Void => ByValue::void(),
             _ => ByValue::new(target, &signature.result)?,
         };
         let bytes = args.iter().chain([&result]).map(|value| u64::from(value.size + value.align + 16));

@@ -22,11 +22,25 @@ pub(super) struct ByValue {
 }
 
 impl ByValue {
+    /// The result of a function that has none.
+    pub fn void() -> Self {
+        Self { ty: Type::new(Kind::Void), size: 0, align: 1 }
+    }
+
     pub fn new(target: Target, ty: &Type) -> Result<Self> {
         if matches!(ty.kind(), Kind::Array(..) | Kind::VaList) {
             bail!(Declaration, "'{ty}' cannot be passed or returned by value");
         }
         let Extent { size, align } = ty.natural_extent(target)?;
+        match ty.as_record().and_then(|record| record.declared_class()) {
+            Some(class) if class.traits.needs_code => {
+                bail!(Declaration, "'{ty}' is passed by value, and only C++ can copy or destroy it")
+            }
+            Some(class) if class.data_size == 0 && !target.has_microsoft_classes() => {
+                return Err(unsettled(target, ty));
+            }
+            _ => {}
+        }
         if size > MAX_FRAME
             || align > MAX_ALIGN
             || count_members(ty, &mut FxHashMap::default())? > MAX_MEMBERS

@@ -125,13 +125,14 @@ impl Keyword {
 }
 
 /// Each convention's name, as a bare word or an attribute. With `__` before it, it is a keyword.
-pub const CONVENTIONS: [(&str, Convention); 8] = [
+pub const CONVENTIONS: [(&str, Convention); 9] = [
     ("cdecl", Convention::C),
     ("stdcall", Convention::Stdcall),
     ("fastcall", Convention::Fastcall),
     ("thiscall", Convention::Thiscall),
     ("pascal", Convention::Pascal),
     ("register", Convention::Register),
+    ("safecall", Convention::Safecall),
     ("ms_abi", Convention::MsAbi),
     ("sysv_abi", Convention::SysvAbi),
 ];

@@ -13,7 +13,7 @@ mod annotation;
 mod builtin;
 pub(crate) mod expr;
 pub(crate) mod files;
-mod keyword;
+pub mod keyword;
 pub(crate) mod lexer;
 mod literal;
 pub(crate) mod names;

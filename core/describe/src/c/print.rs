@@ -52,6 +52,8 @@ impl Type {
         let base = if ty.is_const() { format!("const {base}") } else { base };
         let is_suffix = name.is_empty() && !declarator.starts_with(['*', '_']) && !is_enclosed(&declarator);
         let text = if is_suffix { base + &declarator } else { join(&base, &declarator) };
+        let is_method = outermost.is_some_and(|signature| signature.result_follows_this);
+        let text = if is_method { text + " __attribute__((ms_method))" } else { text };
         match outermost.and_then(|signature| signature.sentinel) {
             None => text,
             Some(0) => text + " __attribute__((sentinel))",

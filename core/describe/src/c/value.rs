@@ -68,7 +68,7 @@ impl From<Constant> for Value {
                 Kind::Float(float) => Self::Float(value, *float),
                 _ => Self::Float(value, Float::Double),
             },
-            Constant::Bytes(bytes) => Self::Bytes(bytes),
+            Constant::Bytes(bytes) | Constant::Record(bytes, _) => Self::Bytes(bytes),
             Constant::Wide(text) => Self::Wide(text, Int::WChar),
         }
     }

@@ -71,8 +71,12 @@ impl Readings {
                     Extent { align, ..extent },
                     if align > extent.align { align } else { body.member_align.min(align) },
                 );
-                readings
-                    .push(self.define(RecordKind::Struct, Body { fields, extent, member_align, ..*body }));
+                readings.push(
+                    self.define(
+                        RecordKind::Struct,
+                        Body { fields, extent, member_align, class: None, ..*body },
+                    ),
+                );
             }
         }
         readings
@@ -88,7 +92,7 @@ impl Readings {
                     .map(|field| Field { ty: self.copy(&field.ty, bare, packed), ..field.clone() })
                     .collect();
                 let member_align = if packed { 1 } else { body.member_align };
-                self.define(record.kind, Body { fields, member_align, ..*body })
+                self.define(record.kind, Body { fields, member_align, class: None, ..*body })
             }
             _ => ty.clone(),
         }

@@ -96,7 +96,7 @@ impl Translator {
             RecordKind::Struct => with_unnamed_bit_fields(members, Extent { size, align }, compiler),
             RecordKind::Union => members.into_iter().map(|member| member.field).collect(),
         };
-        Ok(Body { fields, extent: Extent { size, align }, required_align, member_align, depth })
+        Ok(Body { fields, extent: Extent { size, align }, required_align, member_align, depth, class: None })
     }
 
     /// A base class becomes an anonymous member, which lifts its fields into the derived one.

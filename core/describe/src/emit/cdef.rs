@@ -32,6 +32,8 @@ pub fn c(scope: &mut Scope) -> String {
     for (name, entity) in &entities {
         match entity {
             Ok(Entity::Type(ty)) if super::is_typedef(name, ty) => drop(writer.lower(ty)),
+            // Neither reader has C++'s members.
+            _ if name.contains("::") => {}
             Ok(Entity::Function(global) | Entity::Variable(global)) => writer.global(global),
             Err(reason) if scope.definition(name).is_none() => writer.line(comment(left_out(name, reason))),
             _ => {}
@@ -112,7 +114,7 @@ impl CdefWriter {
             return;
         }
         self.line(match constant {
-            _ if !name.is_ascii() || is_reserved(name) => return,
+            _ if !super::is_identifier(name) || is_reserved(name) => return,
             Constant::Int(value, ty) if ty.pointee().is_some() => {
                 comment(format!("{name} = ({ty}){value:#x}"))
             }
@@ -127,6 +129,9 @@ impl CdefWriter {
             Constant::Float(value, _) => comment(format!("{name} = {value:?}")),
             Constant::Bytes(bytes) => comment(format!("{name} = \"{}\"", bytes.escape_ascii())),
             Constant::Wide(text) => comment(format!("{name} = L{text:?}")),
+            Constant::Record(bytes, ty) => {
+                comment(format!("{name} = ({ty}) {}", super::record_text(bytes, ty)))
+            }
         });
     }
 
@@ -188,7 +193,8 @@ impl CdefWriter {
     }
 
     fn lower_signature(&mut self, signature: &Signature) -> Option<Signature> {
-        let readable = matches!(signature.convention, Convention::C | Convention::Stdcall);
+        let readable = matches!(signature.convention, Convention::C | Convention::Stdcall)
+            && crate::abi::result_position(self.target, signature).is_none();
         if !readable || (signature.variadic && signature.params.is_empty()) {
             return None;
         }

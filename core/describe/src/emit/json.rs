@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::c::print::{convention_name, int_name};
 use crate::entity::{Constant, Declaration, Entity};
-use crate::types::{Direction, Enum, Field, Kind, Param, Record, RecordKind, Type};
+use crate::types::{Direction, Dispatch, Enum, Field, Kind, Method, Param, Record, RecordKind, Type};
 use crate::{Scope, Target};
 
 /// The scope's declarations as one object. `docs/headers.md` describes its keys.
@@ -16,6 +16,10 @@ pub fn json(scope: &mut Scope) -> Value {
     let [mut functions, mut variables, mut typedefs, mut constants, mut macros, mut unusable] =
         Default::default();
     for (name, entity) in super::entities(scope) {
+        let own = if let Ok(Entity::Type(ty)) = &entity { Some(ty.clone()) } else { scope.tagged(&name) };
+        if let Some(flaw) = own.and_then(|ty| ty.as_record()?.flaw()) {
+            Vec::push(&mut unusable, json!({ "name": *name, "reason": flaw.to_string() }));
+        }
         let (list, item): (&mut Vec<Value>, _) = match entity {
             Ok(Entity::Function(function)) => (&mut functions, writer.function(&name, &function)),
             Ok(Entity::Variable(variable)) => (&mut variables, writer.global(&name, &variable)),
@@ -118,7 +122,26 @@ impl JsonWriter {
             item["size"] = body.extent.size.into();
             item["align"] = body.extent.align.into();
         }
+        if let Some(class) = record.class(self.target) {
+            let bases = class.bases.iter().map(|(ty, offset)| Field {
+                name: None,
+                ty: ty.clone(),
+                offset: *offset,
+                bits: None,
+            });
+            item["bases"] = bases.map(|base| self.field(&base)).collect();
+            item["methods"] = class.methods.iter().filter_map(|method| self.method(method)).collect();
+        }
         item
+    }
+
+    fn method(&mut self, method: &Method) -> Option<Value> {
+        let (name, ty) = (method.name.clone(), method.ty.clone().ok()?);
+        let symbol =
+            if let Dispatch::Exported(symbol) = &method.dispatch { Some(symbol.clone()) } else { None };
+        let mut item = self.function(&method.name, &Declaration { name, symbol, ty, origin: None });
+        item["slot"] = method.slot().into();
+        Some(item)
     }
 
     fn field(&mut self, field: &Field) -> Value {
@@ -156,6 +179,7 @@ fn constant(name: &str, constant: Constant) -> Value {
             Err(raw) => ("char[]".into(), raw.into_bytes().into()),
         },
         Constant::Wide(text) => ("wchar_t[]".into(), text.into()),
+        Constant::Record(bytes, ty) => (ty.to_string(), super::record_text(&bytes, &ty).into()),
     };
     json!({ "name": name, "type": ty, "value": value })
 }

@@ -29,9 +29,13 @@ pub fn luals(scope: &mut Scope, name: &str) -> String {
              --     local lib = callbridge.load(...) --[[@as {prefix}.Library]]\n"
     );
     for class in stubs.classes.values() {
-        text += &format!("\n---@class {prefix}.{}: userdata\n", class.name);
+        let base = class.base.as_ref().map_or("userdata".to_owned(), |base| format!("{prefix}.{base}"));
+        text += &format!("\n---@class {prefix}.{}: {base}\n", class.name);
         let fields = class.fields.iter().filter(|(name, _)| is_allowed(name));
         text.extend(fields.map(|(name, hints)| field(name, &annotation(prefix, hints))));
+        for (name, overloads) in class.methods.iter().filter(|(name, _)| is_allowed(name)) {
+            text.extend(overloads.iter().map(|overload| field(name, &method(prefix, overload))));
+        }
     }
     text += &format!("\n---@class {prefix}.Library\n{METHODS}");
     let mut functions = String::new();
@@ -46,12 +50,30 @@ pub fn luals(scope: &mut Scope, name: &str) -> String {
     text + "local Library = {}\n" + &functions
 }
 
+/// The type of a method, which takes its object first.
+fn method(prefix: &str, function: &FunctionStub) -> String {
+    let params = params(prefix, function).map(|(name, annotation)| format!(", {name}: {annotation}"));
+    let rest = if function.variadic { ", ...: any" } else { "" };
+    let results: Vec<_> = function.results.iter().map(|hints| annotation(prefix, hints)).collect();
+    let colon = if results.is_empty() { "" } else { ": " };
+    format!("fun(self: any{}{rest}){colon}{}", params.collect::<String>(), results.join(", "))
+}
+
+/// The name and the annotation of each parameter. The name of one that may be left out ends in `?`.
+fn params(prefix: &str, function: &FunctionStub) -> impl Iterator<Item = (String, String)> {
+    let named =
+        function.param_names(|name| is_allowed(name) && name != "self").into_iter().zip(&function.params);
+    named.enumerate().map(|(index, (name, (_, hints)))| {
+        (name + if index < function.required { "" } else { "?" }, annotation(prefix, hints))
+    })
+}
+
 fn definition(prefix: &str, name: &str, function: &FunctionStub) -> String {
-    let mut names = function.param_names(is_allowed);
+    let mut names = function.param_names(|name| is_allowed(name) && name != "self");
     let mut text = format!("\n--- `{}`\n", function.summary.as_bytes().escape_ascii());
-    for (name, (_, hints)) in names.iter().zip(&function.params) {
-        text += &format!("---@param {name} {}\n", annotation(prefix, hints));
-    }
+    text.extend(
+        params(prefix, function).map(|(name, annotation)| format!("---@param {name} {annotation}\n")),
+    );
     text.extend(function.results.iter().map(|hints| format!("---@return {}\n", annotation(prefix, hints))));
     names.extend(function.variadic.then(|| "...".to_owned()));
     text + &format!("function Library.{name}({}) end\n", names.join(", "))

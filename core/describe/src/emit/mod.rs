@@ -19,7 +19,7 @@ use std::fmt::Display;
 
 use crate::binary::Printable;
 use crate::entity::Entity;
-use crate::types::{Name, Type};
+use crate::types::{Guid, Name, Type};
 use crate::{Result, Scope, error};
 
 /// Each own name, with its meaning or the reason why it has none.
@@ -39,6 +39,14 @@ fn left_out(what: impl Display, reason: impl Display) -> String {
 /// The types whose tags are among the own names. A function of the same name may hide one.
 fn tagged_types(scope: &Scope) -> Vec<Type> {
     scope.own_names().iter().filter_map(|name| scope.tagged(name)).collect()
+}
+
+/// The value of a constant record: a `GUID` as it is written, and any other as its bytes in hexadecimal.
+fn record_text(bytes: &[u8], ty: &Type) -> String {
+    match bytes.try_into() {
+        Ok(guid) if ty.is_guid() => Guid(guid).to_string(),
+        _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+    }
 }
 
 fn is_identifier(name: &str) -> bool {

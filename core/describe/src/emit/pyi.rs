@@ -7,7 +7,7 @@ use crate::Scope;
 /// Builtins are written in full where C could give a member the same name.
 const PREAMBLE: &str = r#"# Written by `callbridge decl`. Give a loaded library this type with
 #     lib = typing.cast("MODULE.Library", callbridge.load(...))
-# mypy: disable-error-code="override, assignment, misc"
+# mypy: disable-error-code="override, assignment, misc, overload-overlap, overload-cannot-match"
 
 import builtins
 import typing
@@ -38,7 +38,13 @@ pub fn pyi(scope: &mut Scope) -> String {
     };
     let mut text = PREAMBLE.to_owned();
     for class in stubs.classes.values() {
-        text += &definition(&format!("{}(callbridge.Data)", class.name), fields(class));
+        let mut members = fields(class);
+        for (name, overloads) in class.methods.iter().filter(|(name, _)| is_usable(name)) {
+            let mark = if overloads.len() > 1 { "@typing.overload\n    " } else { "" };
+            members.extend(overloads.iter().map(|overload| format!("{mark}{}", method(name, overload))));
+        }
+        let base = class.base.as_deref().unwrap_or("callbridge.Data");
+        text += &definition(&format!("{}({base})", class.name), members);
     }
     let members =
         stubs.members.iter().filter(|(name, _)| is_usable(name)).map(|(name, member)| match member {
@@ -59,7 +65,10 @@ fn definition(head: &str, mut members: Vec<String>) -> String {
 
 fn method(name: &str, function: &FunctionStub) -> String {
     let named = function.param_names(is_allowed).into_iter().zip(&function.params);
-    let params: String = named.map(|(name, (_, hints))| format!(", {name}: {}", annotation(hints))).collect();
+    let param = |(index, (name, (_, hints))): (usize, (String, &(_, Hints)))| {
+        format!(", {name}: {}{}", annotation(hints), if index < function.required { "" } else { " = ..." })
+    };
+    let params: String = named.enumerate().map(param).collect();
     let rest = if function.variadic { ", *_rest: typing.Any" } else { "" };
     let result = match &function.results[..] {
         [] => "None".to_owned(),

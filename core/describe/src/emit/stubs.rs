@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::{is_identifier, left_out};
-use crate::Scope;
 use crate::entity::{Constant, Entity};
 use crate::types::{Direction, Int, Kind, Name, Param, Record, RecordKind, Signature, Type};
+use crate::{Scope, Target};
 
 /// One kind of script value.
 #[derive(PartialEq)]
@@ -39,6 +39,8 @@ pub struct FunctionStub {
     /// The C that it stands for.
     pub summary: String,
     pub params: Vec<(Option<Name>, Hints)>,
+    /// How many of them a call must give.
+    pub required: usize,
     pub variadic: bool,
     pub results: Vec<Hints>,
 }
@@ -55,6 +57,10 @@ pub enum NameStub {
 pub struct RecordStub {
     pub name: String,
     pub fields: Vec<(Name, Hints)>,
+    /// An overloaded method has several stubs.
+    pub methods: IndexMap<Name, Vec<FunctionStub>>,
+    /// The name of the class that it derives from.
+    pub base: Option<String>,
 }
 
 #[derive(Default)]
@@ -79,6 +85,7 @@ impl Stubs {
                     let member = stubs.member(&name, &entity);
                     stubs.members.push((name, member));
                 }
+                _ if name.contains("::") => {}
                 Ok(Entity::Function(_) | Entity::Variable(_)) => stubs
                     .left_out
                     .push(left_out(name, "the name cannot follow a dot; index the library with it")),
@@ -94,9 +101,24 @@ impl Stubs {
             let fields = record.body().and_then(|body| body.named_fields()).unwrap_or_default();
             let named = fields.into_iter().filter_map(|field| Some((field.name?, field.ty)));
             stubs.classes[index].fields = named.map(|(name, ty)| (name, stubs.stored(&ty))).collect();
+            stubs.add_methods(index, scope.target());
             index += 1;
         }
         stubs
+    }
+
+    fn add_methods(&mut self, index: usize, target: Target) {
+        let Some(class) = self.classes.get_index(index).and_then(|(record, _)| record.class(target)) else {
+            return;
+        };
+        let base = class.bases.first().and_then(|(base, _)| Some(self.class(base.as_record()?, base)));
+        self.classes[index].base = base;
+        for method in &class.methods {
+            if let Some(outline) = method.outline() {
+                let stub = self.function(method.prototype(), &outline);
+                self.classes[index].methods.entry(method.name.clone()).or_default().push(stub);
+            }
+        }
     }
 
     fn member(&mut self, name: &str, entity: &Entity) -> NameStub {
@@ -108,7 +130,9 @@ impl Stubs {
                 return NameStub::Constructor(self.class(record, ty));
             }
             Entity::Variable(variable) => self.stored(&variable.ty),
-            Entity::Constant(Constant::Int(_, ty) | Constant::Float(_, ty)) => self.given(ty),
+            Entity::Constant(Constant::Int(_, ty) | Constant::Float(_, ty) | Constant::Record(_, ty)) => {
+                self.given(ty)
+            }
             Entity::Constant(Constant::Bytes(bytes)) if str::from_utf8(bytes).is_err() => vec![Hint::Bytes],
             Entity::Constant(_) => vec![Hint::Text],
             Entity::Function(_) | Entity::Type(_) | Entity::Macro(_) => vec![Hint::Any],
@@ -129,7 +153,11 @@ impl Stubs {
                 results.push(cell.map_or(vec![Hint::Any], |cell| self.given(cell)));
             }
         }
-        FunctionStub { summary, params, variadic: signature.variadic, results }
+        let required = params.len() - signature.omissible();
+        if required < params.len() {
+            results = vec![vec![Hint::Any]];
+        }
+        FunctionStub { summary, params, required, variadic: signature.variadic, results }
     }
 
     /// What C gives for `ty`. A pointer's NULL is hinted as `Any`, so checkers demand no test for it.
@@ -158,6 +186,7 @@ impl Stubs {
     fn accepted(&mut self, ty: &Type) -> Hints {
         let pointee = match ty.kind() {
             Kind::Bool => return vec![Hint::Bool, Hint::Integer],
+            _ if ty.pointee().unwrap_or(ty).takes_script_values() => return vec![Hint::Any],
             Kind::Record(record) => return vec![Hint::Record(self.class(record, ty)), Hint::Items],
             Kind::Vector(..) => return vec![Hint::Data, Hint::Items],
             Kind::Pointer(pointee) => pointee,
@@ -186,7 +215,7 @@ impl Stubs {
             let mut names =
                 own.map(Name::to_string).into_iter().chain(numbers).map(|it| format!("{kind}_{it}"));
             let name = names.find(|name| self.class_names.insert(name.clone())).unwrap_or_default();
-            RecordStub { name, fields: Vec::new() }
+            RecordStub { name, fields: Vec::new(), methods: IndexMap::new(), base: None }
         });
         class.name.clone()
     }

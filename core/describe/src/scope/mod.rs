@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::c::Unit;
 use crate::c::files::Position;
 use crate::c::names::Meaning;
-use crate::c::parse::{Expansion, Parser, Splice};
+use crate::c::parse::{Expansion, Parser, ReadAgain, Splice};
 pub use crate::c::parse::{Prototype, Splice as Placeholder};
 use crate::c::preprocess::Preprocessor;
 use crate::c::token::Tok;
@@ -52,15 +52,25 @@ impl Scope {
 
     /// [`Scope::declare`], with a splice for each `$`.
     pub fn declare_with(&mut self, text: &str, splices: &[Splice]) -> Result<()> {
-        self.unit.transaction(|unit| parser(unit, text, splices)?.whole(Parser::declarations))
+        self.read(|unit, is_cxx| parser(unit, text, splices)?.as_cxx(is_cxx).whole(Parser::declarations))
+    }
+
+    /// Reads declarations as C, and again as C++ if they turn out to be that.
+    fn read(&mut self, read: impl Fn(&mut Unit, bool) -> Result<()>) -> Result<()> {
+        self.unit.transaction(|unit| read(unit, false)).or_else(|error| match error.payload::<ReadAgain>() {
+            Some(_) => self.unit.transaction(|unit| read(unit, true)),
+            None => Err(error),
+        })
     }
 
     /// Reads a header, given by its path or as `#include` would name it.
     ///
     /// A declaration that cannot be used fails only when it is looked up.
     pub fn include(&mut self, header: &Path) -> Result<()> {
-        self.unit.transaction(|unit| {
-            Parser::new(Preprocessor::of_header(unit, header)?, &[]).whole(Parser::declarations)
+        self.read(|unit, is_cxx| {
+            Parser::new(Preprocessor::of_header(unit, header)?, &[])
+                .as_cxx(is_cxx)
+                .whole(Parser::declarations)
         })
     }
 

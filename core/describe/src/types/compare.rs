@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Body, Field, Kind, Record, Type};
+use super::{Body, Field, Kind, Record, Type, windows};
 use crate::Target;
 use crate::suggest::counted;
 
@@ -131,7 +131,10 @@ fn match_outermost(a: &Type, b: &Type, target: Target, pending: &mut Vec<(Type, 
             pending.extend(a.types().cloned().zip(b.types().cloned()));
             (a.params.len(), a.variadic, a.convention) == (b.params.len(), b.variadic, b.convention)
         }
-        (Kind::Record(a), Kind::Record(b)) => a == b || match_records(a, b, pending),
+        (Kind::Record(a), Kind::Record(b)) => {
+            a == b || windows::are_one(a, b, target) || match_records(a, b, pending)
+        }
+        (Kind::Record(handle), Kind::Void) | (Kind::Void, Kind::Record(handle)) => windows::is_handle(handle),
         (a, b) => a == b,
     }
 }

@@ -1,14 +1,19 @@
 //! C types: immutable, shared, and free of any table. A size exists only for a [`Target`].
 
 mod bound;
+mod class;
 mod compare;
+mod guid;
 mod provenance;
 mod record;
 mod signature;
+pub(crate) mod windows;
 
 use std::sync::Arc;
 
 pub use bound::{Access, Bound, Count};
+pub use class::{Class, DELETE, DESTROY, Dispatch, Method, TABLE_POINTER, Traits, UNKNOWN_METHODS};
+pub use guid::Guid;
 pub use provenance::Provenance;
 pub use record::{BitField, Body, Field, Record, RecordKind};
 pub use signature::{Convention, Direction, Format, FormatKind, Param, Signature};
@@ -121,6 +126,8 @@ struct TypeData {
     depth: u32,
     is_const: bool,
     is_text: bool,
+    /// How many `&` a pointer was declared with, in C++.
+    ampersands: u8,
     encoding: Option<&'static str>,
 }
 
@@ -151,6 +158,7 @@ impl Type {
             depth,
             is_const: false,
             is_text: false,
+            ampersands: 0,
             encoding: None,
         }))
     }
@@ -169,6 +177,21 @@ impl Type {
     /// A pointer to this type.
     pub fn pointer(&self) -> Self {
         Self::new(Kind::Pointer(self.clone()))
+    }
+
+    /// A C++ reference to this type, which is a pointer to all but the choice among overloads.
+    pub fn reference(&self, is_rvalue: bool) -> Self {
+        self.pointer().edited(|node| node.ampersands = 1 + u8::from(is_rvalue))
+    }
+
+    /// Whether [`Type::reference`] made it.
+    pub fn is_reference(&self) -> bool {
+        self.0.ampersands > 0
+    }
+
+    /// Whether it was declared with `&&`.
+    pub fn is_rvalue_reference(&self) -> bool {
+        self.0.ampersands > 1
     }
 
     /// An array of this type.

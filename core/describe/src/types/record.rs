@@ -6,10 +6,10 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, PoisonError, RwLock, Weak};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
 
-use super::{Kind, Name, Provenance, Type};
-use crate::target::Extent;
+use super::{Class, Kind, Name, Provenance, Type};
+use crate::target::{Extent, Target};
 use crate::{Error, Result, error};
 
 /// Whether members follow or overlap each other.
@@ -29,6 +29,7 @@ pub struct Record {
     /// Its members, or why they can never be known.
     members: RwLock<Result<Weak<Body>>>,
     provenance: RwLock<Option<Provenance>>,
+    typedef_name: OnceLock<Name>,
 }
 
 /// A record's members, laid out for one target.
@@ -44,6 +45,8 @@ pub struct Body {
     pub member_align: u64,
     /// How many records and arrays are nested in it by value: at most [`super::MAX_DEPTH`].
     pub depth: u32,
+    /// What C++ or COM adds to it.
+    pub class: Option<Arc<Class>>,
 }
 
 /// One member of a record.
@@ -71,7 +74,8 @@ pub struct BitField {
 impl Record {
     /// A record with no members yet.
     pub fn new(kind: RecordKind, tag: Option<Name>) -> Arc<Self> {
-        Arc::new(Self { kind, tag, members: RwLock::new(Ok(Weak::new())), provenance: RwLock::default() })
+        let (members, provenance) = (RwLock::new(Ok(Weak::new())), RwLock::default());
+        Arc::new(Self { kind, tag, members, provenance, typedef_name: OnceLock::new() })
     }
 
     /// Gives the record its members, for as long as the result is kept.
@@ -100,26 +104,63 @@ impl Record {
         self.provenance.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// Notes a typedef name for it. The first one counts.
+    pub fn note_typedef(&self, name: &Name) {
+        self.typedef_name.get_or_init(|| name.clone());
+    }
+
+    pub(super) fn typedef_name(&self) -> Option<&Name> {
+        self.typedef_name.get()
+    }
+
+    fn definition(&self) -> Result<Option<Arc<Body>>> {
+        let members = self.members.read().unwrap_or_else(PoisonError::into_inner);
+        members.as_ref().map(Weak::upgrade).map_err(Error::clone)
+    }
+
     /// Whether its members are known.
     pub fn is_defined(&self) -> bool {
         let members = self.members.read().unwrap_or_else(PoisonError::into_inner);
-        matches!(&*members, Ok(body) if body.strong_count() > 0)
+        members.as_ref().ok().and_then(Weak::upgrade).is_some_and(|body| body.flaw().is_none())
+    }
+
+    /// Why its members cannot be used, if they were declared.
+    pub fn flaw(&self) -> Option<Error> {
+        self.definition().map_or_else(Some, |body| body?.flaw().cloned())
     }
 
     /// Its members, or why they are not known.
     pub fn body(&self) -> Result<Arc<Body>> {
-        let body = self
-            .members
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_ref()
-            .map_err(Error::clone)?
-            .upgrade();
-        body.ok_or_else(|| error!(Type, "'{self}' is incomplete: its members are not declared"))
+        let body = self.definition()?;
+        let body =
+            body.ok_or_else(|| error!(Type, "'{self}' is incomplete: its members are not declared"))?;
+        body.flaw().cloned().map_or(Ok(body), Err)
+    }
+
+    /// The class that C++ or the Win32 table declared it as.
+    pub fn declared_class(&self) -> Option<Arc<Class>> {
+        self.definition().ok()??.class.clone()
+    }
+
+    /// The class that it was declared as, or that its table of functions makes it in C.
+    pub fn class(&self, target: Target) -> Option<Arc<Class>> {
+        let body = self.definition().ok()??;
+        let declared = body.class.clone();
+        let in_c = || Class::of_c_table(self, body.fields.first()?, target).map(Arc::new);
+        declared.clone().filter(|class| !class.methods.is_empty()).or_else(in_c).or(declared)
     }
 }
 
 impl Body {
+    /// A record of `fields` that holds no other, and about which no attribute says anything.
+    pub fn of(fields: Vec<Field>, extent: Extent) -> Self {
+        Self { fields, extent, required_align: 1, member_align: extent.align, depth: 1, class: None }
+    }
+
+    fn flaw(&self) -> Option<&Error> {
+        self.class.as_ref()?.flaw.as_ref()
+    }
+
     /// Every field that has a name, with those of anonymous members lifted into this record.
     pub fn named_fields(&self) -> Result<Vec<Field>> {
         let mut named = Vec::with_capacity(self.fields.len());

@@ -1,6 +1,8 @@
 //! Function types.
 
-use super::{Bound, Name, Type};
+use super::{Bound, Count, Int, Kind, Name, Type};
+use crate::Target;
+use crate::target::Os;
 
 /// A calling convention. See [`crate::Target::convention`] for where each one counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,6 +20,8 @@ pub enum Convention {
     Pascal,
     /// x86, Delphi's default: `eax`, `edx` and `ecx` first.
     Register,
+    /// Delphi's for COM: `stdcall` that returns an `HRESULT`, and its result through a last parameter.
+    Safecall,
     /// x86-64: the Windows convention, elsewhere.
     MsAbi,
     /// x86-64: the System V convention, on Windows.
@@ -86,6 +90,8 @@ pub struct Signature {
     pub format: Option<Format>,
     /// If a `sentinel` attribute demands a NULL among the variadic arguments, how many follow that NULL.
     pub sentinel: Option<usize>,
+    /// Whether it is a method by Microsoft's rules, which returns any record through a pointer that follows `this`.
+    pub result_follows_this: bool,
 }
 
 impl Param {
@@ -98,7 +104,65 @@ impl Param {
 impl Signature {
     /// A function of the default convention, with no `...`.
     pub fn new(result: Type, params: Vec<Param>) -> Self {
-        Self { result, params, variadic: false, convention: Convention::C, format: None, sentinel: None }
+        let (variadic, result_follows_this) = (false, false);
+        Self {
+            result,
+            params,
+            variadic,
+            convention: Convention::C,
+            format: None,
+            sentinel: None,
+            result_follows_this,
+        }
+    }
+
+    /// The same function as a method, which takes `this` first. Unless it `is_cdecl` or has another convention of
+    /// its own, it gets that of the target's methods.
+    pub fn into_method(mut self, this: Type, target: Target, is_cdecl: bool) -> Self {
+        self.renumber(|index| index + 1);
+        self.params.insert(0, Param { name: Some("this".into()), ..Param::new(this) });
+        if self.convention == Convention::C && !is_cdecl && !self.variadic {
+            self.convention = target.method_convention();
+        }
+        self.as_method(target.has_microsoft_classes())
+    }
+
+    /// The same signature, for a function that is a method by Microsoft's rules if `is_microsoft`.
+    pub fn as_method(self, is_microsoft: bool) -> Self {
+        Self { result_follows_this: is_microsoft && self.result.as_record().is_some(), ..self }
+    }
+
+    /// The same signature without its first parameter, for people.
+    pub(super) fn without_first(&self) -> Self {
+        let mut rest = Self { params: self.params.iter().skip(1).cloned().collect(), ..self.clone() };
+        rest.renumber(|index| index.saturating_sub(1));
+        rest
+    }
+
+    /// Changes the numbers by which its lengths and its format refer to parameters.
+    fn renumber(&mut self, new: fn(usize) -> usize) {
+        fn visit(count: &mut Count, new: fn(usize) -> usize) {
+            match count {
+                Count::Constant(_) => {}
+                Count::Value(index) | Count::Pointee(index) => *index = new(*index),
+                Count::Operation(_, operands) => operands.iter_mut().for_each(|operand| visit(operand, new)),
+            }
+        }
+        self.params
+            .iter_mut()
+            .flat_map(|param| &mut param.bound)
+            .for_each(|bound| visit(&mut bound.count, new));
+        self.format.iter_mut().for_each(|format| format.param = new(format.param));
+    }
+
+    /// The function that a `safecall` one really is. `None` for any other.
+    pub fn behind_safecall(&self, target: Target) -> Option<Self> {
+        let mut real = (self.convention == Convention::Safecall).then(|| self.clone())?;
+        let result = std::mem::replace(&mut real.result, Type::int(Int::Int).aliased("HRESULT".into()));
+        let last = Param { name: Some("Result".into()), ..Param::new(result.pointer()) };
+        real.params.extend((*result.kind() != Kind::Void).then_some(last));
+        let written = if target.os == Os::Windows { Convention::Stdcall } else { Convention::C };
+        Some(Self { convention: target.convention(written), result_follows_this: false, ..real })
     }
 
     /// The same signature, with [`Type::with_encoding`] for its result and parameters.

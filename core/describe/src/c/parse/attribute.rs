@@ -7,7 +7,7 @@ use crate::c::annotation::{Promise, is_annotation};
 use crate::c::keyword::{self, Keyword};
 use crate::c::token::{Tok, Token};
 use crate::target::{Arch, Os, Toolchain};
-use crate::types::{Convention, Format, FormatKind};
+use crate::types::{Convention, Format, FormatKind, Guid};
 
 /// What the modifiers in one place ask for.
 #[derive(Clone, Default)]
@@ -22,6 +22,9 @@ pub struct Attributes {
     pub ms_struct: Option<bool>,
     pub transparent_union: bool,
     pub thread_local: bool,
+    /// Whether a function is a method by Microsoft's rules.
+    pub is_method: bool,
+    pub uuid: Option<Guid>,
     pub vector_size: Option<u64>,
     /// The operand of `mode`.
     pub mode: Option<Token>,
@@ -197,6 +200,8 @@ impl Parser<'_> {
             "ms_struct" => attributes.ms_struct = Some(true),
             "gcc_struct" => attributes.ms_struct = Some(false),
             "transparent_union" => attributes.transparent_union = true,
+            "ms_method" => attributes.is_method = true,
+            "uuid" if has_arguments => attributes.uuid = self.uuid(),
             "thread" => attributes.thread_local = true,
             "vector_size" => attributes.vector_size = Some(self.parenthesized(Self::count)?),
             "mode" => attributes.mode = Some(self.parenthesized(Self::identifier)?),

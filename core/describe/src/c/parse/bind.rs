@@ -19,6 +19,7 @@ enum Repeat {
 
 impl Parser<'_> {
     pub(super) fn bind(&mut self, name: Token, new: Entity) -> Result<()> {
+        self.claim(name);
         let declared = self.meaning(name).ordinary.clone();
         let Some(Declared { item: Ok(old), at }) = declared.as_deref() else {
             self.set(name, Ok(new));
@@ -44,6 +45,7 @@ impl Parser<'_> {
 
     /// Makes any use of `name` fail for `reason`, unless it has a meaning already.
     pub(super) fn bind_unusable(&mut self, name: Token, reason: &Error) {
+        self.claim(name);
         if self.meaning(name).ordinary.is_none() {
             self.set(name, Err(reason.clone()));
         }
@@ -56,9 +58,13 @@ impl Parser<'_> {
 
     /// The type with this tag. Sources are asked only about tags that the script merely mentions.
     pub(super) fn find_tag(&mut self, tag: Token, defines: bool) -> Result<Option<Type>> {
+        if defines {
+            self.claim(tag);
+        }
         match self.meaning(tag).tag.clone() {
             Some(declared) => Ok(Some(declared.item.clone())),
-            None if defines || tag.at.in_header() || self.peek() == Tok::Semicolon => Ok(None),
+            None if defines || self.peek() == Tok::Semicolon => Ok(None),
+            None if tag.at.in_header() => Ok(self.input.unit.windows_record(tag.symbol)),
             None => self.input.unit.tagged_in_sources(tag.symbol),
         }
     }
@@ -105,6 +111,9 @@ fn compare((old, old_at): (&Entity, Position), (new, at): (&Entity, Position), t
         {
             return Repeat::Refines(new.clone());
         }
+        // A `GUID` is declared in many headers, and given its value in one.
+        (Entity::Constant(Constant::Record(..)), Entity::Variable(_)) => return Repeat::AddsNothing,
+        (Entity::Variable(_), Entity::Constant(Constant::Record(..))) => return Repeat::Refines(new.clone()),
         (Entity::Function(old), Entity::Function(new)) => (old, new, Entity::Function),
         (Entity::Variable(old), Entity::Variable(new)) => (old, new, Entity::Variable),
         _ => return Repeat::Conflicts,
@@ -137,6 +146,7 @@ fn describe(name: &str, entity: &Entity) -> String {
         Entity::Constant(Constant::Float(value, _)) => format!("{name} = {value:?}"),
         Entity::Constant(Constant::Bytes(bytes)) => format!("{name} = \"{}\"", bytes.escape_ascii()),
         Entity::Constant(Constant::Wide(text)) => format!("{name} = L{text:?}"),
+        Entity::Constant(Constant::Record(_, ty)) => ty.declaration(name),
         Entity::Macro(_) => format!("#define {name}"),
     }
 }

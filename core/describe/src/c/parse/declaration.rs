@@ -33,9 +33,9 @@ impl Parser<'_> {
             let first = self.current();
             match first.kind {
                 Tok::End => break,
-                Tok::CloseBrace if open_blocks.pop().is_some() => self.cursor += 1,
-                _ if self.at_block() => {
-                    self.cursor += 3;
+                Tok::CloseBrace if open_blocks.pop().is_some() => self.close_block(),
+                _ if let Some(length) = self.block_head() => {
+                    self.open_block(length);
                     open_blocks.push(first);
                 }
                 _ => self.declaration_or_recovery()?,
@@ -45,11 +45,6 @@ impl Parser<'_> {
             Some(block) if !block.at.in_header() => bail_at!(self, block, "this is never closed"),
             _ => Ok(()),
         }
-    }
-
-    fn at_block(&mut self) -> bool {
-        let is_linkage = self.peek() == Tok::Keyword(Keyword::Extern) && self.ahead(1).kind == Tok::String;
-        (is_linkage || self.is_word(0, "namespace")) && self.ahead(2).kind == Tok::OpenBrace
     }
 
     fn declaration_or_recovery(&mut self) -> Result<()> {
@@ -71,9 +66,15 @@ impl Parser<'_> {
     /// Skips the declaration that failed, and lays `reason` on the names that it seems to declare.
     fn recover(&mut self, reason: &Error) {
         self.cursor = 0;
+        if self.recover_function(reason) {
+            return;
+        }
         let (mut braces, mut parens) = (0usize, 0usize);
         let (mut previous, mut in_function_body) = (Tok::CloseParen, false);
-        while self.cursor == 0 || braces > 0 || !(self.peek() == Tok::CloseBrace || self.at_block()) {
+        while self.cursor == 0
+            || braces > 0
+            || !(self.peek() == Tok::CloseBrace || self.block_head().is_some())
+        {
             let token = self.bump();
             match token.kind {
                 Tok::End => return,
@@ -87,6 +88,12 @@ impl Parser<'_> {
                 Tok::CloseBrace => braces -= 1,
                 Tok::OpenParen => parens += 1,
                 Tok::CloseParen => parens = parens.saturating_sub(1),
+                // An unknown macro before the name of a class, as in `class EXPORT Device {`.
+                Tok::Identifier
+                    if braces + parens == 0 && previous == Tok::Identifier && self.at_definition() =>
+                {
+                    self.spoil_record(token, reason);
+                }
                 Tok::Identifier if braces == 0 && self.seems_declared(token, previous, parens) => {
                     self.bind_unusable(token, reason);
                 }
@@ -121,7 +128,8 @@ impl Parser<'_> {
             Tok::Semicolon => self.expect(Tok::Semicolon),
             Tok::Keyword(Keyword::StaticAssert) => self.static_assertion(),
             Tok::Keyword(Keyword::Asm) => self.skip_item(),
-            Tok::Identifier if self.is_word(0, "using") && self.ahead(2).kind == Tok::Assign => self.alias(),
+            Tok::Identifier if self.is_word(0, "__callbridge_win32_api") => self.win32_api(),
+            _ if self.cxx_declaration()? => Ok(()),
             _ => {
                 let specifiers = self.specifiers(Naming::Required)?;
                 self.declarators(&specifiers)
@@ -130,7 +138,7 @@ impl Parser<'_> {
     }
 
     /// `alias = using name = type-name`, from C++.
-    fn alias(&mut self) -> Result<()> {
+    pub(super) fn alias(&mut self) -> Result<()> {
         self.bump();
         let name = self.identifier()?;
         self.bump();
@@ -218,6 +226,12 @@ impl Parser<'_> {
             return self.bind(name, Entity::Type(ty));
         }
         let Declarator { ty, attributes, .. } = declarator;
+        if let Some(guid) = self.guid_constant(name, &ty) {
+            return self.bind(name, Entity::Constant(guid));
+        }
+        // A class's static member is exported like any variable.
+        let member = self.member_symbol(name).filter(|_| self.peek() != Tok::Assign);
+        let (storage, symbol) = if member.is_some() { (None, member) } else { (storage, symbol) };
         match self.eat(Tok::Assign).then(|| self.initializer(&ty)).transpose()?.flatten() {
             Some(Ok(constant)) => return self.bind(name, Entity::Constant(constant)),
             Some(Err(reason)) if storage == Some(Storage::Static) => return Err(reason),
@@ -253,6 +267,7 @@ impl Parser<'_> {
             Some(align) => bail_at!(self, name, "{align} is not a valid alignment"),
             None => ty,
         };
+        ty.as_record().inspect(|record| record.note_typedef(&self.name(name)));
         Ok(ty.aliased(self.name(name)))
     }
 

@@ -28,6 +28,7 @@ pub struct Declarator {
 /// One step from the base type towards the declared one.
 enum Derivation {
     Pointer,
+    Reference { is_rvalue: bool },
     Const,
     Array(Brackets),
     Function { params: Vec<Param>, variadic: bool },
@@ -85,9 +86,12 @@ impl Parser<'_> {
             if let Some(convention) = attributes.convention.take() {
                 steps.push(Derivation::Convention(convention));
             }
-            // A C++ reference is passed as a pointer.
-            if self.eat(Tok::Star) || self.eat(Tok::Amp) {
+            if self.eat(Tok::Star) {
                 steps.push(Derivation::Pointer);
+            } else if matches!(self.peek(), Tok::Amp | Tok::AmpAmp) {
+                let sign = self.bump();
+                self.saw_cxx(sign);
+                steps.push(Derivation::Reference { is_rvalue: sign.kind == Tok::AmpAmp });
             } else if !self.eat(Tok::Keyword(Keyword::Atomic)) {
                 break;
             }
@@ -267,6 +271,7 @@ impl Parser<'_> {
         for step in steps {
             ty = match (step, ty.kind()) {
                 (Derivation::Pointer, _) => ty.pointer(),
+                (Derivation::Reference { is_rvalue }, _) => ty.reference(is_rvalue),
                 (Derivation::Const, _) => ty.constant(),
                 (Derivation::Array(Brackets { length, .. }), _) if self.in_parameters => ty.array(length),
                 (Derivation::Array(Brackets { length, .. }), _) => {
@@ -305,6 +310,10 @@ impl Parser<'_> {
                 param.ty = param.ty.with_encoding(crate::types::UNSTATED_ENCODING);
             }
         }
+        // Microsoft's compiler allows `thiscall` only on a method, whatever the processor.
+        if written == Some(Convention::Thiscall) && self.arithmetic.target.has_microsoft_classes() {
+            *signature = signature.clone().as_method(true);
+        }
         match written.map(|written| self.arithmetic.target.convention(written)) {
             Some(convention @ (Convention::MsAbi | Convention::SysvAbi)) => signature.convention = convention,
             // A callee cannot pop arguments that it cannot count, so compilers fall back to cdecl.
@@ -319,12 +328,15 @@ impl Parser<'_> {
 
     /// Gives `attributes` to the function that `ty` is, or leads to through pointers and arrays.
     pub(super) fn with_function_attributes(&self, ty: Type, attributes: &Attributes) -> Type {
-        let Attributes { convention, format, sentinel, non_null, ref accesses, .. } = *attributes;
-        if (convention, format, sentinel, non_null) == (None, None, None, 0) && accesses.is_empty() {
+        let Attributes { convention, format, sentinel, non_null, is_method, ref accesses, .. } = *attributes;
+        if (convention, format, sentinel, non_null, is_method) == (None, None, None, 0, false)
+            && accesses.is_empty()
+        {
             return ty;
         }
         let edit = |signature: &mut Signature| {
             self.set_convention(signature, convention);
+            signature.result_follows_this |= is_method && signature.result.as_record().is_some();
             signature.sentinel = sentinel.filter(|_| signature.variadic).or(signature.sentinel);
             accesses.iter().for_each(|access| access.apply(&mut signature.params));
             if let Some(format) = format.filter(|format| format.param < signature.params.len()) {

@@ -15,7 +15,12 @@ impl Parser<'_> {
     /// `enumeration = enum [ class ] attributes [ tag ] [ : type ] [ { enumerators } attributes ]`
     pub(super) fn enumeration(&mut self) -> Result<Type> {
         let keyword = self.bump();
-        let is_class = self.is_word(0, "class") && self.ahead(1).kind == Tok::Identifier;
+        let is_scoped =
+            self.is_word(0, "class") || self.peek() == Tok::Keyword(crate::c::keyword::Keyword::Struct);
+        let is_class = is_scoped && self.ahead(1).kind == Tok::Identifier;
+        if is_class {
+            self.saw_cxx(keyword);
+        }
         self.cursor += usize::from(is_class);
         let mut attributes = Attributes::default();
         self.attribute_specifiers(&mut attributes)?;

@@ -287,7 +287,8 @@ impl Parser<'_> {
     }
 
     fn named_value(&mut self) -> Result<Expr> {
-        let token = self.bump();
+        let token = self.scoped_name()?;
+        self.bump();
         if self.spelling(token).starts_with("__builtin_") {
             return self.nested(super::TYPE_LEVEL, |parser| parser.builtin(token));
         }
@@ -299,7 +300,9 @@ impl Parser<'_> {
 
     pub(super) fn value_of(&mut self, name: Token) -> Result<Expr> {
         match self.input.unit.entity(name.symbol)? {
-            Some(Entity::Constant(constant)) => Ok(Expr::Value(constant.into())),
+            Some(Entity::Constant(constant)) if !matches!(constant, crate::entity::Constant::Record(..)) => {
+                Ok(Expr::Value(constant.into()))
+            }
             Some(Entity::Function(global) | Entity::Variable(global)) => Ok(Expr::Global(Box::new(global))),
             Some(_) => bail_at!(self, name, "'{}' is not a value", self.spelling(name)),
             None => bail_at!(self, name, "'{}' is not declared", self.spelling(name)),

@@ -6,6 +6,7 @@
 mod attribute;
 mod bind;
 mod bound;
+mod cxx;
 mod declaration;
 mod declarator;
 mod enumeration;
@@ -13,10 +14,12 @@ mod expression;
 mod intrinsic;
 mod record;
 mod specifier;
+mod windows;
 
 use std::fmt::Display;
 
 pub use attribute::is_known_attribute;
+pub use cxx::ReadAgain;
 pub use declaration::Prototype;
 pub use expression::Expansion;
 pub use intrinsic::is_known_builtin;
@@ -59,6 +62,9 @@ pub struct Parser<'a> {
     operands: Vec<Param>,
     /// Whether the current declaration has given any name or tag a new meaning.
     has_bound: bool,
+    /// How many records are being read, one inside another.
+    records_open: u32,
+    cxx: cxx::Cxx,
 }
 
 impl<'a> Parser<'a> {
@@ -75,6 +81,8 @@ impl<'a> Parser<'a> {
             in_parameters: false,
             operands: Vec::new(),
             has_bound: false,
+            records_open: 0,
+            cxx: Default::default(),
         }
     }
 

@@ -1,26 +1,32 @@
-//! Structs and unions.
+//! Structs, unions and classes.
 
 use std::sync::Arc;
 
 use super::attribute::{Attributes, Naming};
+use super::cxx::Draft;
 use super::declarator::Declarator;
 use super::specifier::{Specifiers, Storage};
 use super::{Parser, TYPE_LEVEL};
-use crate::Result;
 use crate::c::keyword::Keyword;
 use crate::c::token::{Tok, Token};
-use crate::layout::{self, Member, Packing};
+use crate::layout::{Member, Packing};
 use crate::target::{Os, Toolchain};
 use crate::types::{Body, Kind, Name, Record, RecordKind, Type};
+use crate::{Error, Result};
 
 impl Parser<'_> {
-    /// `record = (struct | union) attributes [ tag ] [ { member* } attributes ]`
+    /// `record = (struct | union | class) attributes [ tag ] [ bases { member* } attributes ]`
     pub(super) fn record(&mut self, kind: RecordKind, outer: &mut Attributes) -> Result<Type> {
         let keyword = self.bump();
+        let is_class = keyword.kind == Tok::Identifier;
+        if is_class {
+            self.saw_cxx(keyword);
+        }
         let mut attributes = Attributes::default();
         self.attribute_specifiers(&mut attributes)?;
-        let tag = (self.peek() == Tok::Identifier).then(|| self.bump());
-        let defines = self.peek() == Tok::OpenBrace;
+        let tag = (self.peek() == Tok::Identifier).then(|| self.scoped_name()).transpose()?;
+        self.cursor += usize::from(tag.is_some());
+        let defines = self.at_definition();
         let (ty, record) = match tag {
             Some(tag) => self.tagged_record(kind, tag, defines)?,
             None if defines => new_record(kind, None),
@@ -34,13 +40,22 @@ impl Parser<'_> {
         }
         attributes.declspec_align = attributes.declspec_align.max(outer.declspec_align.take());
         let (start, in_parameters) = (self.cursor, std::mem::take(&mut self.in_parameters));
-        let body = self.nested(TYPE_LEVEL, |parser| parser.record_body(kind, &mut attributes, keyword));
+        tag.inspect(|&tag| self.enter_class(tag));
+        self.records_open += 1;
+        let draft = Draft::new(ty.clone(), is_class);
+        let body =
+            self.nested(TYPE_LEVEL, |parser| parser.record_body(draft, kind, &mut attributes, keyword));
+        self.records_open -= 1;
+        tag.inspect(|_| self.leave_class());
         self.in_parameters = in_parameters;
         match body {
             Ok(body) => self.define_record(&ty, &record, body, tag)?,
             // The record stays declared, so that functions which take a pointer to it can be called.
             Err(reason) if keyword.at.in_header() && self.fatal.is_none() => {
                 self.cursor = start;
+                while !matches!(self.peek(), Tok::OpenBrace | Tok::End) {
+                    self.skip_balanced()?;
+                }
                 self.skip_balanced()?;
                 if record.body().is_err() {
                     record.mark_unusable(reason);
@@ -52,6 +67,15 @@ impl Parser<'_> {
             self.note_transparent(&ty);
         }
         Ok(ty)
+    }
+
+    /// Says that the record called `tag` cannot be used, for `reason`. Pointers to it can.
+    pub(super) fn spoil_record(&mut self, tag: Token, reason: &Error) {
+        if let Ok((_, record)) = self.tagged_record(RecordKind::Struct, tag, true)
+            && !record.is_defined()
+        {
+            record.mark_unusable(reason.clone());
+        }
     }
 
     pub(super) fn note_transparent(&mut self, ty: &Type) {
@@ -83,65 +107,91 @@ impl Parser<'_> {
         self.check_repeated_tag(tag, ty, &again)
     }
 
-    fn record_body(&mut self, kind: RecordKind, attributes: &mut Attributes, keyword: Token) -> Result<Body> {
+    fn record_body(
+        &mut self,
+        mut draft: Draft,
+        kind: RecordKind,
+        attributes: &mut Attributes,
+        keyword: Token,
+    ) -> Result<Body> {
         let target = self.arithmetic.target;
         let pack_at_start = self.input.pack;
-        let mut members = Vec::new();
-        self.bump();
+        self.bases(&mut draft)?;
         while !self.eat(Tok::CloseBrace) {
-            self.member_declaration(&mut members)?;
+            let start = self.cursor;
+            if !self.cxx_member(&mut draft)?
+                && let Err(reason) = self.member_declaration(&mut draft)
+            {
+                self.cursor = start;
+                self.skip_member(&mut draft, reason)?;
+            }
         }
         let pragma_pack = if target.toolchain == Toolchain::Msvc { pack_at_start } else { self.input.pack };
         self.attribute_specifiers(attributes)?;
         let (packed, ms_struct) = (attributes.packed, attributes.ms_struct);
         let packing = Packing { packed, align: attributes.alignment(), pragma_pack, ms_struct };
-        let body = layout::lay_out(target, kind, &members, &packing);
-        self.locate(keyword, body)
+        self.finish(draft, (kind, keyword), (&packing, attributes.uuid))
     }
 
     /// `member-declaration = static-assertion | specifiers [ member (, member)* ] ;`
-    fn member_declaration(&mut self, members: &mut Vec<Member>) -> Result<()> {
+    fn member_declaration(&mut self, draft: &mut Draft) -> Result<()> {
         match self.peek() {
             Tok::Semicolon => return self.expect(Tok::Semicolon),
             Tok::Keyword(Keyword::StaticAssert) => return self.static_assertion(),
             Tok::End => return self.expect(Tok::CloseBrace),
             _ => {}
         }
+        let first = self.current();
         let specifiers = self.specifiers(Naming::Required)?;
-        if matches!(specifiers.storage, Some(Storage::Static | Storage::Typedef)) {
+        let has_storage = matches!(specifiers.storage, Some(Storage::Static | Storage::Typedef));
+        let is_bare = self.peek() == Tok::Semicolon;
+        // No C struct declares these, so each shows a class.
+        if has_storage || (is_bare && matches!(specifiers.ty.kind(), Kind::Enum(_))) {
+            self.saw_cxx(first);
+        }
+        if has_storage {
             return self.declarators(&specifiers);
         }
-        if self.peek() == Tok::Semicolon {
-            members.extend(self.anonymous_member(&specifiers));
+        if is_bare {
+            self.anonymous_member(&specifiers, first).into_iter().for_each(|member| draft.add(member, false));
         } else {
-            members.push(self.member(&specifiers)?);
+            self.member(&specifiers, draft)?;
             while self.eat(Tok::Comma) {
-                members.push(self.member(&specifiers)?);
+                self.member(&specifiers, draft)?;
             }
         }
         if self.peek() == Tok::CloseBrace { Ok(()) } else { self.expect(Tok::Semicolon) }
     }
 
-    fn anonymous_member(&self, Specifiers { ty, attributes, .. }: &Specifiers) -> Option<Member> {
+    fn anonymous_member(
+        &mut self,
+        Specifiers { ty, attributes, .. }: &Specifiers,
+        first: Token,
+    ) -> Option<Member> {
         let Kind::Record(record) = ty.kind() else { return None };
-        // On Windows, a record with a tag or typedef name can be an anonymous member too.
-        let counts =
-            (record.tag.is_none() && ty.alias().is_none()) || self.arithmetic.target.os == Os::Windows;
+        // On Windows, a record with a tag or typedef name can be an anonymous member too, but only in C.
+        let counts = (record.tag.is_none() && ty.alias().is_none())
+            || (self.arithmetic.target.os == Os::Windows && !self.follows_cxx(first));
         let (align, packed) = (attributes.alignment(), attributes.packed);
         counts.then(|| Member { name: None, ty: ty.clone(), bit_width: None, align, packed })
     }
 
     /// `member = declarator | [ declarator ] : width attributes`, and perhaps a C++ default value.
-    fn member(&mut self, specifiers: &Specifiers) -> Result<Member> {
+    fn member(&mut self, specifiers: &Specifiers, draft: &mut Draft) -> Result<()> {
         let naming = if self.peek() == Tok::Colon { Naming::Optional } else { Naming::Required };
         let Declarator { name, ty, mut attributes, .. } = self.declarator(specifiers, naming)?;
         let bit_width = self.eat(Tok::Colon).then(|| self.count()).transpose()?;
         self.attribute_specifiers(&mut attributes)?;
-        if self.eat(Tok::Assign) {
+        let value = self.current();
+        let has_default = self.eat(Tok::Assign) || value.kind == Tok::OpenBrace;
+        if has_default {
+            self.saw_cxx(value);
             self.skip_item()?;
         }
         let name = name.map(|name| self.name(name));
-        Ok(Member { name, ty, bit_width, align: attributes.alignment(), packed: attributes.packed })
+        let member = Member { name, ty, bit_width, align: attributes.alignment(), packed: attributes.packed };
+        draft.add(member, has_default);
+        Ok(())
     }
 }
 

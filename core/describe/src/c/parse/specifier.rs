@@ -97,7 +97,10 @@ impl Parser<'_> {
                 Tok::Keyword(Keyword::Atomic) if self.ahead(1).kind != Tok::OpenParen => atomic = true,
                 Tok::String
                     if self.cursor > start
-                        && self.tokens[self.cursor - 1].kind == Tok::Keyword(Keyword::Extern) => {}
+                        && self.tokens[self.cursor - 1].kind == Tok::Keyword(Keyword::Extern) =>
+                {
+                    self.saw_cxx(first)
+                }
                 _ if has_type => break,
                 _ if self.cursor > start && self.at_implicit_int() => {
                     words.add(Basic::Int);
@@ -130,7 +133,7 @@ impl Parser<'_> {
     }
 
     /// `record | enumeration | typeof ( ... ) | _Atomic ( type-name ) | typedef-name`
-    fn named_type(&mut self, attributes: &mut Attributes) -> Result<Type> {
+    pub(super) fn named_type(&mut self, attributes: &mut Attributes) -> Result<Type> {
         let token = self.current();
         match token.kind {
             Tok::Keyword(Keyword::Struct) => self.record(RecordKind::Struct, attributes),
@@ -144,22 +147,14 @@ impl Parser<'_> {
                 self.bump();
                 self.parenthesized(Self::type_name).map(|ty| self.atomic(ty))
             }
+            Tok::Identifier if self.at_class(0) => self.record(RecordKind::Struct, attributes),
             _ => {
-                let token = self.skip_namespaces();
+                let token = self.scoped_name()?;
                 let ty = self.typedef_name(token)?.ok_or_else(|| self.not_a_type(token))?;
                 self.bump();
                 Ok(ty)
             }
         }
-    }
-
-    /// Skips the `std::` of `std::size_t`, since all namespaces are one here, and gives what follows.
-    fn skip_namespaces(&mut self) -> Token {
-        self.eat(Tok::ColonColon);
-        while self.peek() == Tok::Identifier && self.ahead(1).kind == Tok::ColonColon {
-            self.cursor += 2;
-        }
-        self.current()
     }
 
     fn type_of(&mut self) -> Result<Type> {
@@ -239,10 +234,13 @@ impl Parser<'_> {
             Tok::Keyword(Sizeof | Alignof | PreferredAlignof | Offsetof | Asm | StaticAssert) => false,
             Tok::Keyword(Ignored) => self.spelling(token) != "__extension__",
             Tok::Keyword(_) => true,
-            Tok::Identifier
-                if self.is_word(distance, "std") && self.ahead(distance + 1).kind == Tok::ColonColon =>
-            {
-                true
+            Tok::Identifier if self.at_class(distance) => true,
+            Tok::Identifier if self.ahead(distance + 1).kind == Tok::ColonColon => {
+                let start = self.cursor;
+                self.cursor += distance;
+                let ty = self.scoped_name().and_then(|name| self.typedef_name(name));
+                self.cursor = start;
+                !matches!(ty, Ok(None))
             }
             _ => match self.typedef_name(token) {
                 Ok(ty) => ty.is_some(),

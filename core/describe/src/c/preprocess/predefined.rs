@@ -7,6 +7,10 @@ use crate::types::{Float, Int};
 
 /// What follows `name` in its `#define`, if it is predefined.
 pub fn definition(target: Target, name: &str) -> Option<String> {
+    // With it, `DEFINE_GUID` states the value of a constant that no DLL exports.
+    if name == "INITGUID" && target.os == Os::Windows {
+        return Some(String::new());
+    }
     if !name.starts_with('_') && !name.starts_with("WIN") {
         return None;
     }

@@ -27,7 +27,10 @@ pub fn compiler_header(name: &str) -> Option<&'static str> {
 ///
 /// A stand-in holds only what is the same in every such library, and never guesses a layout.
 pub fn stand_in(name: &str) -> Option<&'static str> {
-    iso_stand_in(name).or_else(|| posix_stand_in(name)).or_else(|| windows_stand_in(name))
+    iso_stand_in(name)
+        .or_else(|| posix_stand_in(name))
+        .or_else(|| windows_stand_in(name))
+        .or_else(|| cxx_stand_in(name))
 }
 
 /// Whether a compiler for `target` would have the header that this stand-in is for.
@@ -63,12 +66,39 @@ fn posix_stand_in(name: &str) -> Option<&'static str> {
     })
 }
 
+/// A header of C++'s own library declares nothing, so only what needs it fails.
+fn cxx_stand_in(name: &str) -> Option<&'static str> {
+    const HEADERS: &str = "algorithm any array atomic bit bitset cassert cctype cerrno cfloat charconv chrono \
+        cinttypes clocale codecvt compare complex concepts condition_variable csetjmp csignal ctime cwctype deque \
+        exception expected filesystem format forward_list fstream functional future initializer_list iomanip ios \
+        iosfwd iostream istream iterator limits list locale map memory memory_resource mutex new numbers numeric \
+        optional ostream queue random ranges ratio regex set shared_mutex source_location span sstream stack \
+        stdexcept streambuf string string_view system_error thread tuple type_traits typeindex typeinfo \
+        unordered_map unordered_set utility valarray variant vector";
+    is_listed(name, HEADERS).then_some(if name == "ctime" { "#include <time.h>" } else { LIBC })
+}
+
+fn is_listed(name: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+/// The headers of Windows' SDK whose declarations the Win32 table has.
+const WINDOWS_HEADERS: &str = "aclapi audioclient basetsd basetyps bcrypt cfgmgr32 cguid combaseapi comcat \
+    commctrl commdlg d2d1 d3d10 d3d11 d3d11_1 d3d12 d3d9 d3dcommon dbghelp dbt devguid dinput dshow dsound dwmapi \
+    dwrite dxgi dxgi1_2 dxgi1_3 dxgi1_4 dxgi1_5 dxgi1_6 dxgiformat errhandlingapi fileapi guiddef handleapi hidsdi \
+    imm initguid iphlpapi libloaderapi memoryapi mfapi mfidl mfobjects mfreadwrite minwinbase minwindef \
+    mmdeviceapi mmreg mmsystem mswsock ntsecapi oaidl objbase objidl objidlbase ocidl ole2 oleauto olectl oleidl \
+    processthreadsapi propidl propsys psapi rpc rpcndr sddl sdkddkver servprov setupapi shellapi shlobj shlwapi \
+    shobjidl shtypes strmif synchapi sysinfoapi timeapi tlhelp32 unknwn unknwnbase urlmon userenv vfw \
+    winapifamily winbase wincodec wincon wincrypt windef windowsx winerror wingdi winhttp wininet winioctl winnls \
+    winnt winreg winscard winsock winsock2 winspool winsvc winusb winuser winver ws2def ws2tcpip wtypes wtypesbase";
+
 fn windows_stand_in(name: &str) -> Option<&'static str> {
     Some(match name {
         "windows.h" => include_str!("stand-in/windows.h"),
-        "basetsd.h" | "guiddef.h" | "minwindef.h" | "objbase.h" | "oleauto.h" | "sdkddkver.h"
-        | "winapifamily.h" | "winbase.h" | "windef.h" | "winerror.h" | "winnt.h" | "winsock.h"
-        | "winsock2.h" | "winuser.h" | "ws2tcpip.h" | "wtypes.h" => "#include <windows.h>",
+        _ if name.strip_suffix(".h").is_some_and(|stem| is_listed(stem, WINDOWS_HEADERS)) => {
+            "#include <windows.h>"
+        }
         "conio.h" | "crtdefs.h" | "direct.h" | "io.h" | "process.h" | "sal.h" | "specstrings.h" => LIBC,
         "intrin.h" => "#include <immintrin.h>",
         "tchar.h" => include_str!("stand-in/tchar.h"),

@@ -47,6 +47,9 @@ type Description = (ffi_abi, StandIn, Vec<(usize, StandIn)>);
 /// Describes a call of `signature` whose variadic arguments have the promoted types `variadic`.
 pub fn of_call(target: Target, signature: &Signature, variadic: &[Type]) -> Result<Description> {
     let placement = abi::place(target, signature, variadic)?;
+    if abi::result_position(target, signature).is_some() {
+        bail!(Declaration, "libffi does not follow Microsoft's rules for the result of this C++ function");
+    }
     let is_cdecl = signature.variadic && target.arch == Arch::X86;
     let convention = if is_cdecl { Convention::C } else { target.convention(signature.convention) };
     let abi = match convention {

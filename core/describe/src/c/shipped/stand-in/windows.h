@@ -1,4 +1,5 @@
-/* Stands in for the Windows SDK. Its scalar types and handles, such as DWORD, are built in. */
+/* Stands in for the Windows SDK. Its scalar types and handles, such as DWORD, are built in.
+   The Win32 table has the rest, in the builds that carry it. What is written here serves the others too. */
 #pragma once
 
 #include <stdarg.h>
@@ -30,8 +31,47 @@
 #define FORCEINLINE static inline
 #define DECLSPEC_ALIGN(bytes) __attribute__((aligned(bytes)))
 #define DECLARE_HANDLE(name) typedef struct name##__ *name
-#define DEFINE_GUID(name, ...) extern const GUID name
+#define DEFINE_GUID(name, ...) const GUID name = {__VA_ARGS__}
+#define EXTERN_GUID DEFINE_GUID
 #define CONST const
+#define DECLSPEC_SELECTANY
+#define DECLSPEC_NOVTABLE
+#define DECLSPEC_NOTHROW
+#define DECLSPEC_XFGVIRT(interface, method)
+#define DECLSPEC_UUID(text) __declspec(uuid(text))
+
+/* COM, as MIDL's headers and those written by hand declare it in C. */
+#define __RPCNDR_H_VERSION__ 475
+#define __RPC_FAR
+#define __RPC_USER __stdcall
+#define __RPC_STUB __stdcall
+#define interface struct
+#define MIDL_INTERFACE(text) struct DECLSPEC_UUID(text)
+#define BEGIN_INTERFACE
+#define END_INTERFACE
+#define CONST_VTBL const
+#define STDMETHODIMP HRESULT __stdcall
+#define STDMETHODIMP_(type) type __stdcall
+#define STDMETHOD(method) STDMETHOD_(HRESULT, method)
+#define DECLARE_INTERFACE_IID_(name, base, text) DECLARE_INTERFACE_(name, base)
+#ifdef __cplusplus
+#define STDMETHOD_(type, method) virtual type __stdcall method
+#define PURE = 0
+#define THIS_
+#define THIS void
+#define DECLARE_INTERFACE(name) struct name
+#define DECLARE_INTERFACE_(name, base) struct name : public base
+#else
+#define STDMETHOD_(type, method) type (__stdcall *method)
+#define PURE
+#define THIS_ INTERFACE *This,
+#define THIS INTERFACE *This
+#define DECLARE_INTERFACE(name) \
+    typedef struct name { const struct name##Vtbl *lpVtbl; } name; \
+    typedef struct name##Vtbl name##Vtbl; \
+    struct name##Vtbl
+#define DECLARE_INTERFACE_(name, base) DECLARE_INTERFACE(name)
+#endif
 
 #ifndef TRUE
 #define FALSE 0
@@ -56,6 +96,11 @@
 #define FAILED(result) ((HRESULT)(result) < 0)
 #define MAKE_HRESULT(severity, facility, code) \
     ((HRESULT)((ULONG)(severity) << 31 | (ULONG)(facility) << 16 | (ULONG)(code)))
+#define HRESULT_CODE(result) ((result) & 0xFFFF)
+#define HRESULT_FACILITY(result) ((result) >> 16 & 0x1FFF)
+#define HRESULT_FROM_WIN32(code) ((HRESULT)(code) <= 0 ? (HRESULT)(code) : MAKE_HRESULT(1, 7, (code) & 0xFFFF))
+#define CTL_CODE(device, function, method, access) ((DWORD)(device) << 16 | (access) << 14 | (function) << 2 | (method))
+#define MAKEFOURCC(a, b, c, d) ((DWORD)(BYTE)(a) | (DWORD)(BYTE)(b) << 8 | (DWORD)(BYTE)(c) << 16 | (DWORD)(BYTE)(d) << 24)
 #define MAKEWORD(low, high) ((WORD)((BYTE)(low) | (BYTE)(high) << 8))
 #define MAKELONG(low, high) ((LONG)((WORD)(low) | (DWORD)(WORD)(high) << 16))
 #define LOWORD(value) ((WORD)(DWORD_PTR)(value))
@@ -118,3 +163,9 @@ typedef struct _OVERLAPPED {
     };
     HANDLE hEvent;
 } OVERLAPPED, *LPOVERLAPPED;
+
+#if defined UNICODE || defined _UNICODE
+__callbridge_win32_api(1);
+#else
+__callbridge_win32_api(0);
+#endif

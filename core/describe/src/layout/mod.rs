@@ -4,6 +4,9 @@
 //! types allow and the other two keep in storage of the declared type, and over `#pragma pack`,
 //! which only in Microsoft's rules gives way to an explicit alignment.
 
+mod class;
+
+pub use class::{Laid, lay_out_class};
 use rustc_hash::FxHashSet;
 
 use crate::target::{Arch, Extent, Os, Target, Toolchain};
@@ -43,6 +46,17 @@ pub struct Packing {
 
 /// Lays out a record, or says which member is wrong.
 pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], packing: &Packing) -> Result<Body> {
+    Ok(lay_out_from(target, kind, members, packing, Extent { size: 0, align: 1 })?.0)
+}
+
+/// Lays out members that follow something of the extent `start`. It also gives where the last one ends.
+fn lay_out_from(
+    target: Target,
+    kind: RecordKind,
+    members: &[Member],
+    packing: &Packing,
+    start: Extent,
+) -> Result<(Body, u64)> {
     let mut alignments =
         members.iter().map(|member| member.align).chain([packing.align, packing.pragma_pack]);
     if let Some(bad) = alignments.find_map(|align| align.filter(|&a| !a.is_power_of_two() || a > MAX_ALIGN)) {
@@ -50,8 +64,8 @@ pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], packing: &P
     }
     let dialect = Dialect::of(target, packing);
     let asked = packing.align.unwrap_or(1);
-    let mut cursor =
-        Cursor { target, kind, packing, bits: 0, align: 1, required_align: asked, storage: None };
+    let (bits, align) = (8 * u128::from(start.size), start.align);
+    let mut cursor = Cursor { target, kind, packing, bits, align, required_align: asked, storage: None };
     let mut fields = Vec::with_capacity(members.len());
     let mut depth = 1;
     for (index, member) in members.iter().enumerate() {
@@ -78,12 +92,13 @@ pub fn lay_out(target: Target, kind: RecordKind, members: &[Member], packing: &P
         bail!(Declaration, "records and arrays are nested more than {MAX_DEPTH} deep");
     }
     let Cursor { required_align, align: member_align, .. } = cursor;
-    let body = Body { fields, extent: cursor.extent(dialect)?, required_align, member_align, depth };
+    let body =
+        Body { fields, extent: cursor.extent(dialect)?, required_align, member_align, depth, class: None };
     let mut seen = FxHashSet::default();
     let mut names = body.named_fields()?.into_iter().filter_map(|field| field.name);
     match names.find(|name| !seen.insert(name.clone())) {
         Some(name) => bail!(Declaration, "two members are named '{name}'"),
-        None => Ok(body),
+        None => Ok((body, cursor.bits.div_ceil(8) as u64)),
     }
 }
 
