@@ -12,6 +12,12 @@ dependencies = { "lua >= 5.1, < 5.6" }
 build = {
   type = "command",
   build_command = '"$(LUA)" lua/build.lua',
-  install = { lib = { callbridge = "target/rock/callbridge.so" } },
-  platforms = { windows = { install = { lib = { callbridge = "target/rock/callbridge.dll" } } } },
+  install = { lib = { callbridge = "target/rock/callbridge.so", helper = "target/rock/helper/callbridge-helper" } },
+  platforms = {
+    windows = {
+      install = {
+        lib = { callbridge = "target/rock/callbridge.dll", helper = "target/rock/helper/callbridge-helper.exe" },
+      },
+    },
+  },
 }

@@ -1,9 +1,13 @@
--- Builds the module into target/rock/, for the Lua that runs this script. LuaRocks calls it.
+-- Builds the module and its helper program into target/rock/, for the Lua that runs this script. LuaRocks calls it.
 local feature = jit and "luajit" or "lua" .. _VERSION:match "%d%.%d":gsub("%.", "")
 
-local status = os.execute("cargo build --locked --release --package callbridge-lua --lib --target-dir target/rock"
-  .. " --no-default-features --features module," .. feature)
-assert(status == true or status == 0, "the build failed; it needs Rust's cargo on the PATH")
+for _, what in ipairs {
+  "--release --package callbridge-lua --lib --no-default-features --features module," .. feature,
+  "--profile helper --package callbridge-helper",
+} do
+  local status = os.execute("cargo build --locked --target-dir target/rock " .. what)
+  assert(status == true or status == 0, "the build failed; it needs Rust's cargo on the PATH")
+end
 
 local built = {
   ["libcallbridge_lua.so"] = "callbridge.so",

@@ -5,11 +5,13 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 work=$root/target/tests
 venv=$work/venv
+export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING=1
 host=$(rustc -vV | sed -n 's/^host: //p')
 cross_rig=${XDG_CACHE_HOME:-$HOME/.cache}/cross-rig
 cross_packages=(make wine wine64 wine32:i386 libgcc-s1:i386 libstdc++6:i386 g++-mingw-w64-x86-64 g++-mingw-w64-i686
   qemu-user g++-aarch64-linux-gnu g++-arm-linux-gnueabihf g++-i686-linux-gnu clang lld fp-compiler)
-core_crates=(-p callbridge-describe -p callbridge-native -p callbridge-core)
+core_crates=(-p callbridge-describe -p callbridge-native -p callbridge-helper -p callbridge-core)
+foreign_helpers=(i686-unknown-linux-gnu i686-pc-windows-gnu x86_64-pc-windows-gnu) # what x86-64 Linux can host
 windows_python=3.11 # from 3.12 on, shutil.copy2 and pip need CopyFile2, which Wine 8 lacks
 arm_python=3.12
 lua_versions=(5.1 5.2 5.3 5.4 5.5 jit)
@@ -66,6 +68,48 @@ need_fixtures() {
   "$root/tests/fixtures/build" "$1" "$CALLBRIDGE_FIXTURES"
   touch "$stamp"
 }
+
+# helper_name TARGET: the file name of that target's helper program.
+helper_name() {
+  case $1 in
+    *windows*) echo "callbridge-helper-${1%%-*}-windows.exe" ;;
+    *darwin) echo "callbridge-helper-${1%%-*}-macos" ;;
+    *) echo "callbridge-helper-${1%%-*}-linux" ;;
+  esac
+}
+
+# build_helper TARGET PROFILE FOLDER: build that target's helper program into FOLDER.
+build_helper() {
+  local cross=${1#"$host"} built=callbridge-helper
+  [[ $1 != *windows* ]] || built+=.exe
+  cargo build -q --locked --profile "$2" ${cross:+--target "$1"} -p callbridge-helper
+  mkdir -p "$3"
+  install -C "${CARGO_TARGET_DIR:-$root/target}/${cross:+$1/}$2/$built" "$3/$(helper_name "$1")"
+}
+
+# need_helper TARGET...: build these helper programs, and point the tests at them.
+need_helper() {
+  local target
+  export CALLBRIDGE_HELPERS=${CARGO_TARGET_DIR:-$root/target}/helpers
+  for target; do build_helper "$target" quick "$CALLBRIDGE_HELPERS"; done
+}
+
+# shipped_helpers TARGET: the targets whose helpers a package for TARGET carries.
+shipped_helpers() {
+  echo "$1"
+  case $1 in
+    x86_64-*-linux-gnu) printf '%s\n' "${foreign_helpers[@]}" ;;
+    x86_64-*-windows-gnu) echo i686-pc-windows-gnu ;;
+  esac
+}
+
+# with_helpers "TARGET..." COMMAND...: run a command that builds a wheel, while the package holds these helpers.
+with_helpers() (
+  trap 'rm -f "$root"/python/callbridge/callbridge-helper*' EXIT
+  for target in $1; do build_helper "$target" helper "$root/python/callbridge"; done
+  [[ -z $(find "$root/python/callbridge" -name 'callbridge-helper*' -size +999999c) ]] || die "a helper has 1 MB or more"
+  "${@:2}"
+)
 
 # need_python_module VENV: build the Python binding in place, and install it in VENV as an editable package.
 need_python_module() { VIRTUAL_ENV=$1 "$1/bin/maturin" develop -q --locked --profile quick; }

@@ -45,6 +45,7 @@ jobs:
     env:
       TARGET: ${{ matrix.platform.target }}
       CALLBRIDGE_FIXTURES: ${{ github.workspace }}/target/fixtures
+      CALLBRIDGE_HELPERS: ${{ github.workspace }}/python/callbridge
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -54,9 +55,10 @@ jobs:
       - run: rustup target add "$TARGET"
       - run: pip install -r tests/requirements/python.txt
       - run: tests/fixtures/build "$TARGET" "$CALLBRIDGE_FIXTURES"
+      - run: . tests/tools.sh && build_helper "$TARGET" helper python/callbridge
       # On x86-64 Linux the Rust tests ask Debian's compilers and packages, so the first job runs them.
       - if: matrix.python == '3.11' && matrix.platform.target != 'x86_64-unknown-linux-gnu'
-        run: cargo test --locked --profile quick --target "$TARGET" -p callbridge-describe -p callbridge-native -p callbridge-core
+        run: cargo test --locked --profile quick --target "$TARGET" -p callbridge-describe -p callbridge-native -p callbridge-helper -p callbridge-core
       - run: maturin build --locked --release --target "$TARGET" -i python -o dist
       - run: pip install dist/*.whl
       - run: python -m pytest tests/cases

@@ -3,19 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crate::call;
-use crate::convert::{self, pointer};
+use crate::convert::{self, abroad, pointer};
 use crate::entity::{Constant, Declaration, Entity};
 use crate::gate::{Refusal, Use};
 use crate::host::{Fact, Host, mismatch};
 use crate::memory;
-use crate::process::{Backend, Encoding, Key, Module, OpenOptions, Origin, Process};
+use crate::process::{
+    Backend, Encoding, Isolation, Key, Module, OpenOptions, Opened, Origin, Patience, Placing, Process,
+};
 use crate::scope::Scope;
 use crate::shape::{Form, Namespace, Shape, Step, TypeRef, anchored, lock};
 use crate::suggest::did_you_mean;
 use crate::types::Name;
-use crate::value::{Function, Integer, Names};
+use crate::value::{Function, Integer, Names, Role};
 use crate::{Error, Result, bail, error};
 
 /// Choices made when a library is loaded.
@@ -31,6 +34,8 @@ pub struct Options {
     pub encoding: Option<Encoding>,
     /// What makes its calls. `None` leaves that to `CALLBRIDGE_BACKEND`.
     pub backend: Option<Backend>,
+    /// The process that it is to live in.
+    pub placing: Placing,
 }
 
 impl Default for Options {
@@ -41,6 +46,7 @@ impl Default for Options {
             blocking: true,
             encoding: None,
             backend: None,
+            placing: Placing::default(),
         }
     }
 }
@@ -77,6 +83,40 @@ pub fn header_steps<H: Host>(
     Ok(steps)
 }
 
+/// What the options `isolated` and `timeout` ask for. `other` is the library that the first is, if it is one.
+pub fn placing<H: Host>(
+    host: H,
+    isolated: Option<H::Value>,
+    other: Option<&Library>,
+    seconds: Option<H::Value>,
+) -> Result<Placing> {
+    let isolation = match (other, isolated) {
+        (Some(other), _) => other.isolation(),
+        (_, None) => Ok(Isolation::IfNeeded),
+        (_, Some(value)) => match host.inspect(value)? {
+            Fact::Bool(is_isolated) => Ok(if is_isolated { Isolation::Alone } else { Isolation::Never }),
+            _ => Err(mismatch(host, "a boolean, or a library whose helper to join", value)),
+        },
+    };
+    let patience = Patience {
+        timeout: seconds.map(|seconds| timeout(host, seconds)).transpose()?,
+        check_interrupt: None,
+    };
+    Ok(Placing { isolation: isolation.map_err(|error| error.at("option 'isolated'"))?, patience })
+}
+
+fn timeout<H: Host>(host: H, seconds: H::Value) -> Result<Duration> {
+    let number = match host.inspect(seconds)? {
+        Fact::Int(integer) => integer.to_f64(),
+        Fact::Float(float) => float,
+        _ => return Err(mismatch(host, "a number of seconds", seconds).at("option 'timeout'")),
+    };
+    let duration = Duration::try_from_secs_f64(number).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| {
+        error!(Value, "option 'timeout': expected a finite number of seconds above zero, got {number}")
+    })
+}
+
 /// Checks that a `resolver` can be called.
 pub fn check_resolver<H: Host>(host: H, resolver: Option<H::Value>) -> Result<()> {
     let Some(resolver) = resolver else { return Ok(()) };
@@ -102,10 +142,10 @@ impl Drop for Library {
 impl Library {
     /// Loads a library.
     pub fn open(origin: &Origin, options: &Options) -> Result<Self> {
-        let before = Process::LOCAL.images();
-        let (process, module) = Process::open(origin, &options.open, options.backend)?;
+        let Opened { process, module, before } =
+            Process::place(origin, &options.open, options.backend, &options.placing)?;
         let mut images = Vec::from_iter(module.image());
-        let earlier = images.first().map(|own| Namespace::all_at(own.start)).unwrap_or_default();
+        let earlier = images.first().map(|own| Namespace::all_at(&process, own.start)).unwrap_or_default();
         let earlier = earlier.iter().find(|earlier| earlier.images.first() == images.first());
         let brought = |image: &_| {
             !before.contains(image) || earlier.is_some_and(|earlier| earlier.images.contains(image))
@@ -115,6 +155,13 @@ impl Library {
         images.extend(others);
         let search_dirs = options.open.search_dirs.iter().cloned().map(anchored).collect();
         let origin = match origin {
+            // Only a helper for its target could find it by its bare name.
+            Origin::One(_)
+                if !process.target.shares_process_with(crate::Target::HOST)
+                    && let Some(path) = module.path() =>
+            {
+                Origin::One(path.into())
+            }
             // A bare name is left for another machine to find in its own way.
             Origin::One(name) if Path::new(name).components().count() > 1 => {
                 Origin::One(std::path::absolute(name).map_or_else(|_| name.clone(), Into::into))
@@ -159,9 +206,21 @@ impl Library {
             .ok_or_else(|| error!(Load, "{} has no file to read", self.module.name()))
     }
 
-    /// Whether it has not been unloaded.
+    /// Whether it has been neither unloaded, nor closed by the end of its helper.
     pub fn is_loaded(&self) -> bool {
-        self.namespace.gate.is_open()
+        self.namespace.gate.is_open() && !self.namespace.process.has_ended()
+    }
+
+    /// What puts another library in the same helper.
+    pub fn isolation(&self) -> Result<Isolation> {
+        match self.namespace.process.helper() {
+            Some(helper) => helper.check().map(|()| Isolation::With(Arc::clone(helper))),
+            None => bail!(
+                Value,
+                "{} is in the script's own process, so it has no helper to share; load it with isolated",
+                self.module.name()
+            ),
+        }
     }
 
     /// Unloads it, and gives `false` if something else still holds it in the process. Its functions and variables raise
@@ -170,7 +229,7 @@ impl Library {
         let (namespace, process) = (&self.namespace, &self.namespace.process);
         // Earlier loads of the file whose objects are gone no longer hold it, though their functions may live on.
         let mut orphans =
-            namespace.images.first().map(|own| Namespace::all_at(own.start)).unwrap_or_default();
+            namespace.images.first().map(|own| Namespace::all_at(process, own.start)).unwrap_or_default();
         orphans.retain(|other| {
             other.is_dropped.load(Relaxed) && other.images.first() == namespace.images.first()
         });
@@ -194,14 +253,17 @@ impl Library {
             let variables = std::mem::take(&mut *lock(&gone.linked_variables));
             variables.into_iter().try_for_each(|address| host.set_link(None, address, None))?;
         }
+        memory::links::forget_helper(host, process);
         Ok(is_gone)
     }
 
     fn enter<H: Host>(&self) -> Result<Use<'_, H>> {
-        self.namespace
+        let open = self
+            .namespace
             .gate
             .enter()
-            .ok_or_else(|| error!(Lifetime, "the library {} was unloaded", self.module.name()))
+            .ok_or_else(|| error!(Lifetime, "the library {} was unloaded", self.module.name()))?;
+        self.namespace.process.check().map(|()| open)
     }
 
     /// Binds a function. `name` is a name or an ordinal, with a `signature`; or it is a prototype,
@@ -283,6 +345,14 @@ impl Library {
         match (self.namespace.process.function(&self.module, key, signature), key, options.resolver) {
             (Err(missing), Key::Name(symbol), Some(resolver)) if self.module.symbol(key).is_none() => {
                 let found = host.invoke(resolver, &[host.borrow(&host.new_text(symbol.as_bytes())?)])?;
+                match host.inspect(host.borrow(&found))? {
+                    Fact::Function(function) => abroad::check_function(function.shape(), shape),
+                    Fact::Object(object) if object.role() == Role::Pointer => {
+                        abroad::check_function(object.target(), shape)
+                    }
+                    _ => Ok(()),
+                }
+                .map_err(|error| error.at("the resolver's result"))?;
                 match convert::address_of(host, host.borrow(&found))
                     .map_err(|error| error.at("the resolver's result"))?
                 {
@@ -340,9 +410,12 @@ impl Library {
     pub fn constant<H: Host>(&self, host: H, constant: &Constant) -> Result<H::Owned> {
         match constant {
             Constant::Int(value, ty) => match self.namespace.shape(ty) {
-                shape if shape.form.is_pointer() => {
-                    pointer::from_address(host, shape.inner().pointer(), *value as usize, None)
-                }
+                shape if shape.form.is_pointer() => pointer::from_address(
+                    host,
+                    shape.inner().pointer(),
+                    shape.process().address_from(*value as usize)?,
+                    None,
+                ),
                 shape if shape.form == Form::Bool => Ok(host.new_bool(*value != 0)),
                 shape if shape.form == Form::U128 => {
                     convert::new_integer(host, shape, value.cast_unsigned().into())
@@ -374,7 +447,13 @@ impl Library {
     /// Its name, and what is known of it, for people.
     pub fn describe(&self) -> String {
         let name = self.module.path().map_or(self.module.name().into(), |path| path.display().to_string());
-        format!("<library {name}{}>", if self.is_loaded() { "" } else { ", unloaded" })
+        let state = match self.namespace.process.helper() {
+            _ if !self.namespace.gate.is_open() => ", unloaded".into(),
+            Some(helper) if helper.is_alive() => format!(", in helper process {}", helper.process_id()),
+            Some(_) => ", closed: its helper process has ended".into(),
+            None => String::new(),
+        };
+        format!("<library {name}{state}>")
     }
 
     pub(crate) fn lookup(&self, name: &str) -> Result<Entity> {

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The names by which the native crate can be reached.
-const NATIVE: [&str; 5] = ["callbridge_native", "files", "inspect", "loader", "sys"];
+/// The names by which the native crate and the helper's can be reached.
+const NATIVE: [&str; 6] = ["callbridge_native", "callbridge_helper", "files", "inspect", "loader", "sys"];
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
@@ -19,7 +19,9 @@ fn imports(text: &str, depth: usize) -> Vec<String> {
     let code = code.join(" ").replace(&"super::".repeat(depth), "crate::");
     let word =
         |text: &str| text.trim().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap().to_owned();
-    let mut found = Vec::from_iter(code.contains(NATIVE[0]).then(|| NATIVE[0].to_owned()));
+    let mut found = Vec::from_iter(
+        NATIVE[..2].iter().filter(|name| code.contains(**name)).map(|name| (*name).to_owned()),
+    );
     for path in code.split("crate::").skip(1) {
         match path.strip_prefix('{') {
             Some(group) => found.extend(group.split(';').next().unwrap().split(',').map(word)),

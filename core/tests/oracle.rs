@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use callbridge_core::library::Options;
 use callbridge_core::loader::Origin;
+use callbridge_core::process::{Isolation, Placing};
 use callbridge_core::rust::{Library, Value};
 use callbridge_core::sys::Backend;
 use callbridge_core::target::{Arch, Os};
@@ -31,6 +32,24 @@ fn free_pascal_agrees() {
     assert_all_agree("oracle-pascal");
 }
 
+/// The library's target is that of the fixtures, which need not be this process's.
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+#[test]
+fn the_compilers_agree_through_a_helper() {
+    let fixtures = std::env::var("CALLBRIDGE_FIXTURES").unwrap();
+    let is_windows = fixtures.ends_with("windows-gnu");
+    let listings = [
+        ("oracle", true),
+        ("oracle-msvc", is_windows),
+        ("oracle-pascal", fixtures.ends_with("i686-pc-windows-gnu")),
+    ];
+    for (listing, _) in listings.into_iter().filter(|(_, is_built)| *is_built) {
+        let (count, failures) = run(listing, Backend::Direct, Isolation::Alone);
+        failures.iter().for_each(|failure| println!("{failure}\n"));
+        assert!(count > 0 && failures.is_empty(), "{listing}: {} of {count} cases fail", failures.len());
+    }
+}
+
 /// With no declarations, every case agrees or is refused. `ORACLE_CASES` is the number for each compiler.
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[test]
@@ -49,7 +68,7 @@ fn debug_info_alone_agrees() {
             command.args(["-B", generator, "--cases", &count, "--seed", &seed]).arg(&stem);
             command.args([compiler, level, "-fPIC", "-g", "-fno-eliminate-unused-debug-types"]);
             assert!(command.status().unwrap().success());
-            let (library, cases) = open(&stem, Backend::Direct);
+            let (library, cases) = open(&stem, Backend::Direct, Isolation::Never);
             for case in &cases {
                 let declarations = text(&case["declarations"]);
                 if compiler == "clang" && is_misdescribed(&library, case) {
@@ -146,7 +165,7 @@ fn assert_all_agree(listing: &str) {
     let backends =
         if cfg!(target_arch = "arm") { &[Backend::Libffi][..] } else { &[Backend::Direct, Backend::Libffi] };
     for &backend in backends {
-        let (count, failures) = run(listing, backend);
+        let (count, failures) = run(listing, backend, Isolation::Never);
         let (refused, wrong): (Vec<_>, Vec<_>) =
             failures.iter().partition(|failure| backend == Backend::Libffi && failure.is_beyond_libffi);
         wrong.iter().for_each(|failure| println!("{failure}\n"));
@@ -232,13 +251,13 @@ impl std::fmt::Display for Failure {
 }
 
 /// How many cases a listing has, and those that fail.
-fn run(listing: &str, backend: Backend) -> (usize, Vec<Failure>) {
+fn run(listing: &str, backend: Backend, isolation: Isolation) -> (usize, Vec<Failure>) {
     // A library remembers only its last call.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let folder =
         PathBuf::from(std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES"));
-    let (library, cases) = open(&folder.join(listing), backend);
+    let (library, cases) = open(&folder.join(listing), backend, isolation);
     library.declare("unsigned wrong_arguments(void);").unwrap();
     let failures = cases.iter().filter_map(|case| {
         let declarations = text(&case["declarations"]);
@@ -254,12 +273,14 @@ fn run(listing: &str, backend: Backend) -> (usize, Vec<Failure>) {
 }
 
 /// The library and the cases that the generator wrote for `stem`.
-fn open(stem: &Path, backend: Backend) -> (Library, Vec<Json>) {
+fn open(stem: &Path, backend: Backend, isolation: Isolation) -> (Library, Vec<Json>) {
     let listing: Json = serde_json::from_slice(&std::fs::read(stem.with_extension("json")).unwrap()).unwrap();
     let origin = Origin::One(stem.with_file_name(text(&listing["library"])).into());
+    let placing = Placing { isolation, ..Placing::default() };
     // SAFETY: the library and its declarations come from the same generator.
     let library =
-        unsafe { Library::open(&origin, &Options { backend: Some(backend), ..Options::default() }) }.unwrap();
+        unsafe { Library::open(&origin, &Options { backend: Some(backend), placing, ..Options::default() }) }
+            .unwrap();
     (library, items(&listing["cases"]).to_vec())
 }
 

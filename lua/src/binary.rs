@@ -23,7 +23,7 @@ pub fn imports(lua: Lua) -> Returns {
 pub fn diagnose(lua: Lua) -> Returns {
     let [library, options] = lua.arguments("diagnose(library, options)")?;
     let [search_dirs] = lua.options(options, ["search_dirs"])?;
-    push(lua, &inspect::diagnose(file(lua, library)?, &search_dirs.paths(lua)?)?.to_json());
+    push(lua, &callbridge_core::process::diagnose(file(lua, library)?, &search_dirs.paths(lua)?)?.to_json());
     Ok(1)
 }
 

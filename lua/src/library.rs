@@ -6,7 +6,7 @@
 use callbridge_core::attributes::Attributes;
 use callbridge_core::host::{Host, mismatch};
 use callbridge_core::interpret::call_macro;
-use callbridge_core::library::{Library, Options, check_resolver, header_steps};
+use callbridge_core::library::{Library, Options, check_resolver, header_steps, placing};
 use callbridge_core::process::{Encoding, OpenOptions, Origin};
 use callbridge_core::shape::Step;
 use callbridge_core::{Result, call, callback, data, error};
@@ -63,9 +63,22 @@ pub fn load(lua: Lua) -> Returns {
         "blocking",
         "encoding",
         "resolver",
+        "isolated",
+        "timeout",
     ];
-    let [header, include_dirs, defines, search_dirs, symbols, global, blocking, encoding, resolver] =
-        lua.options(options, names)?;
+    let [
+        header,
+        include_dirs,
+        defines,
+        search_dirs,
+        symbols,
+        global,
+        blocking,
+        encoding,
+        resolver,
+        isolated,
+        timeout,
+    ] = lua.options(options, names)?;
     let open = OpenOptions {
         search_dirs: search_dirs.paths(lua)?,
         symbols: symbols.read(|list| lua.list(list, |name| lua.string(name, "a name").map(String::from)))?,
@@ -76,8 +89,11 @@ pub fn load(lua: Lua) -> Returns {
     let blocking = blocking.read(|value| lua.boolean(value))?.unwrap_or(true);
     let encoding = encoding_in(lua, &encoding)?;
     check_resolver(lua, resolver.value)?;
+    let placing =
+        placing(lua, isolated.value, isolated.value.and_then(|other| lua.as_library(other)), timeout.value)?;
     lua.add_debt(WEIGHT)?;
-    let library = Library::open(&origin, &Options { open, steps, blocking, encoding, ..Options::default() })?;
+    let library =
+        Library::open(&origin, &Options { open, steps, blocking, encoding, placing, ..Options::default() })?;
     let results = publish(lua, library, METAMETHODS, METHODS);
     if let Some(resolver) = resolver.value {
         lua.push_metatable(lua.top());

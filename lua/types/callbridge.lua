@@ -26,6 +26,8 @@
 ---@field global_symbols? boolean Whether libraries loaded later may use its symbols.
 ---@field encoding? string The encoding of its `char` text, such as "ansi" or "gbk".
 ---@field resolver? function Gives the address of a function that is not exported, from its name.
+---@field isolated? boolean|callbridge.Library Whether it gets a helper process, or whose helper it joins.
+---@field timeout? number The seconds that each call may take, in a helper process.
 ---@field blocking? boolean Has no effect in Lua.
 
 ---@class callbridge.FuncOptions

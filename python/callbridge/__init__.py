@@ -7,6 +7,8 @@
 
 from callbridge._native import (
     CallError,
+    CallTimeoutError,
+    CrashError,
     Data,
     DeclarationError,
     Error,
@@ -50,6 +52,8 @@ from callbridge._native import (
 
 __all__ = [
     "CallError",
+    "CallTimeoutError",
+    "CrashError",
     "Data",
     "DeclarationError",
     "Error",

@@ -5,16 +5,25 @@ Pickles name these functions, so their names and parameters are a stored format.
 
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import callbridge as cb
+from callbridge._native import is_loaded
 
-# The name, search_dirs, symbols, blocking, global_symbols and steps. Version 2 adds the encoding.
+# The name, search_dirs, symbols, blocking, global_symbols and steps. Version 2 adds the encoding and the
+# helper: None, or what tells a helper of its own from others, and the timeout.
 Recipe = tuple[Any, ...]
+
+# A library in each helper that was started in another's place, so that what shared a helper does so again.
+_hosts: WeakValueDictionary[object, cb.Library] = WeakValueDictionary()
 
 
 def library(recipe: Recipe, resolver: Any = None) -> cb.Library:
     name, search_dirs, symbols, blocking, global_symbols, steps = recipe[:6]
-    encoding = recipe[6] if len(recipe) > 6 else None
+    encoding, helper = recipe[6:] or (None, None)
+    token, timeout = helper or (None, None)
+    host = _hosts.get(token)
+    joins = host is not None and is_loaded(host)
     lib = cb.load(
         name,
         search_dirs=search_dirs,
@@ -23,7 +32,11 @@ def library(recipe: Recipe, resolver: Any = None) -> cb.Library:
         global_symbols=global_symbols,
         encoding=encoding,
         resolver=resolver,
+        isolated=host if joins else (True if token else None),
+        timeout=timeout,
     )
+    if token and not joins:
+        _hosts[token] = lib
     for kind, text, value in steps:
         match kind:
             case "include_dir":
@@ -38,7 +51,13 @@ def library(recipe: Recipe, resolver: Any = None) -> cb.Library:
 
 
 # A worker gets the same library with every task, and should read its header once.
-_shared_library = lru_cache(maxsize=32)(library)
+_remembered = lru_cache(maxsize=32)(library)
+
+
+def _shared_library(recipe: Recipe) -> cb.Library:
+    if not is_loaded(_remembered(recipe)):
+        _remembered.cache_clear()
+    return _remembered(recipe)
 
 
 def c_type(recipe: Recipe | None, text: str) -> cb.Type:

@@ -8,7 +8,7 @@ use callbridge_core::convert::Undecodable;
 use callbridge_core::{Error, ErrorKind, Result};
 use pyo3::exceptions::{
     PyAttributeError, PyException, PyIndexError, PyMemoryError, PyOSError, PyOverflowError, PyRuntimeError,
-    PySystemError, PyTypeError, PyValueError,
+    PySystemError, PyTimeoutError, PyTypeError, PyValueError,
 };
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -48,7 +48,14 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         &[&py.get_type::<PyException>()],
     )?;
     let (os, attribute) = (py.get_type::<PyOSError>(), py.get_type::<PyAttributeError>());
-    let kinds: [(_, _, _, &[_]); 6] = [
+    let call = class(
+        module,
+        c"callbridge.CallError",
+        c"C unbalanced the stack, let an exception escape, or did not return.",
+        &[&base],
+    )?;
+    let timeout = py.get_type::<PyTimeoutError>();
+    let kinds: [(_, _, _, &[_]); 7] = [
         (
             STATUS,
             c"callbridge.StatusError",
@@ -75,14 +82,24 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
             &[&base],
         ),
         (
-            ErrorKind::Call,
-            c"callbridge.CallError",
-            c"C unbalanced the stack, or let an exception escape.",
-            &[&base],
+            ErrorKind::Crash,
+            c"callbridge.CrashError",
+            c"The helper process that a library lives in has died.",
+            &[&call],
+        ),
+        (
+            ErrorKind::Timeout,
+            c"callbridge.CallTimeoutError",
+            c"A call took longer than its library's `timeout`, so the helper process was ended.",
+            &[&call, &timeout],
         ),
     ];
     let classes = kinds.map(|(kind, name, doc, bases)| Ok((kind, class(module, name, doc, bases)?.unbind())));
-    CLASSES.get_or_try_init(py, || classes.into_iter().collect::<PyResult<_>>()).map(drop)
+    CLASSES
+        .get_or_try_init(py, || {
+            classes.into_iter().chain([Ok((ErrorKind::Call, call.unbind()))]).collect::<PyResult<_>>()
+        })
+        .map(drop)
 }
 
 /// The exception for a core error.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callbridge_core::{Result, inspect};
+use callbridge_core::{Result, inspect, process};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
@@ -68,7 +68,7 @@ fn diagnose<'py>(
     library: Subject<'py>,
     search_dirs: Option<Paths>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    from_json(py, &run(py, |_| inspect::diagnose(library.path()?, &listed(search_dirs)))?.to_json())
+    from_json(py, &run(py, |_| process::diagnose(library.path()?, &listed(search_dirs)))?.to_json())
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

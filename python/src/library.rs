@@ -7,7 +7,7 @@ use callbridge_core::attributes::Attributes;
 use callbridge_core::host::{Host, Text};
 use callbridge_core::interpret::call_macro;
 use callbridge_core::library::{self, Options};
-use callbridge_core::process::{Encoding, OpenOptions, Origin};
+use callbridge_core::process::{Encoding, OpenOptions, Origin, Placing};
 use callbridge_core::shape::{Step, anchored};
 use callbridge_core::types::Name;
 use callbridge_core::{Result, call, callback, data};
@@ -88,7 +88,7 @@ pub fn header_steps(
 #[pyfunction]
 #[pyo3(signature = (
     name=None, *, header=None, include_dirs=None, defines=None, search_dirs=None, symbols=None, blocking=true,
-    global_symbols=false, encoding=None, resolver=None
+    global_symbols=false, encoding=None, resolver=None, isolated=None, timeout=None
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn load(
@@ -103,6 +103,8 @@ fn load(
     global_symbols: bool,
     encoding: Option<&str>,
     resolver: Option<Bound<'_, PyAny>>,
+    isolated: Option<&Bound<'_, PyAny>>,
+    timeout: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Library> {
     run(py, |host| library::check_resolver(host, optional(resolver.as_ref())))?;
     let is_text = name.is_some_and(Bound::is_instance_of::<PyString>);
@@ -120,10 +122,22 @@ fn load(
         steps: header_steps(py, header, include_dirs, defines)?,
         blocking,
         encoding: encoding_named(py, encoding)?,
+        placing: run(py, |host| placing(host, isolated, timeout))?,
         ..Options::default()
     };
     run(py, |_| py.detach(|| library::Library::open(&origin, &options)))
         .map(|inner| Library::new(py, inner, resolver))
+}
+
+fn placing(
+    host: Py3,
+    isolated: Option<&Bound<'_, PyAny>>,
+    timeout: Option<&Bound<'_, PyAny>>,
+) -> Result<Placing> {
+    let other = isolated.and_then(|value| value.cast::<Library>().ok()).map(|other| &*other.get().inner);
+    let mut placing = library::placing(host, optional(isolated), other, optional(timeout))?;
+    placing.patience.check_interrupt = Some(|| Python::attach(|py| Py3::new(py).check_interrupt()));
+    Ok(placing)
 }
 
 /// A loaded library. The names that it has declarations for are its attributes.

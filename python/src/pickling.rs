@@ -5,7 +5,7 @@ use callbridge_core::memory::Data;
 use callbridge_core::process::{Encoding, Origin};
 use callbridge_core::shape::{Namespace, Step, TypeRef};
 use callbridge_core::value::{Function, Role};
-use callbridge_core::{Result, bail};
+use callbridge_core::{Result, Target, bail};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -23,6 +23,11 @@ fn rebuild(host: Py3, function: &str, args: impl IntoPyObject<'static>) -> Resul
 /// How to load the library of `namespace` and repeat its declarations, in hashable values.
 fn recipe(host: Py3, namespace: &Namespace) -> Result<Owned> {
     let (py, namespace) = (host.py(), namespace.root());
+    if matches!(namespace.origin, Some((Origin::Process, _)))
+        && !namespace.target().shares_process_with(Target::HOST)
+    {
+        bail!(Type, "cannot pickle a helper's own process for {}: no file stands for it", namespace.target());
+    }
     let recipe = || {
         let Some((origin, open)) = &namespace.origin else { return Ok(host.null()) };
         let name = match origin {
@@ -39,7 +44,13 @@ fn recipe(host: Py3, namespace: &Namespace) -> Result<Owned> {
             Step::Declare(text) => ("declare", text.into(), String::new()),
         });
         let (steps, encoding) = (PyTuple::new(py, steps)?, namespace.encoding.map(Encoding::name));
-        (name, search_dirs, symbols, namespace.blocking, open.global, steps, encoding).into_bound_py_any(py)
+        // The two process numbers tell which libraries share a helper.
+        let helper = namespace.helper().map(|(helper, timeout)| {
+            let own = (!helper.is_common()).then(|| (std::process::id(), helper.process_id()));
+            (own, timeout.map(|timeout| timeout.as_secs_f64()))
+        });
+        (name, search_dirs, symbols, namespace.blocking, open.global, steps, encoding, helper)
+            .into_bound_py_any(py)
     };
     recipe().script(host)
 }

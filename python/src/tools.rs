@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use callbridge_core::host::Host;
+use callbridge_core::memory::Data;
 use callbridge_core::shape::{Namespace, Step};
 use callbridge_core::types::{Direction, Int, Kind, RecordKind, Type as CType};
-use callbridge_core::{Result, Scope, Target, bail, emit, inspect, sys};
+use callbridge_core::{Result, Scope, Target, bail, emit, inspect, process};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde_json::Value as Json;
@@ -31,7 +32,7 @@ fn report(
     run(py, |_| match command {
         "exports" => inspect::exports(file).map(|it| (show(&it, &|| it.to_json()), true)),
         "imports" => inspect::imports(file).map(|it| (show(&it, &|| it.to_json()), true)),
-        _ => inspect::diagnose(file, &search_dirs).map(|it| (show(&it, &|| it.to_json()), it.would_load)),
+        _ => process::diagnose(file, &search_dirs).map(|it| (show(&it, &|| it.to_json()), it.would_load)),
     })
 }
 
@@ -85,10 +86,27 @@ fn source_descriptions(library: &Library) -> Vec<String> {
     library.inner.namespace().with_scope(Scope::source_descriptions)
 }
 
-/// Whether so many bytes can be read at an address.
+/// Whether what a pointer points to can be read.
 #[pyfunction]
-fn is_readable(address: usize, size: usize) -> bool {
-    sys::is_readable(address, size)
+fn is_readable(pointer: &Bound<'_, PyAny>) -> PyResult<bool> {
+    run(pointer.py(), |host| {
+        Data::of(&host, pointer.as_ptr()).map(|data| data.is_readable(data.address(), 1))
+    })
+}
+
+/// The target of a library's or a function's helper, and whether that is alive. `None` for all else.
+#[pyfunction]
+fn helper_of(value: &Bound<'_, PyAny>) -> Option<(String, bool)> {
+    let library = value.cast::<Library>().ok().map(|library| library.get().inner.namespace());
+    let (helper, _) =
+        library.or_else(|| Some(function::of(value.as_borrowed())?.shape().namespace()))?.helper()?;
+    Some((helper.target().to_string(), helper.is_alive()))
+}
+
+/// Whether a library has been neither unloaded, nor closed by the end of its helper.
+#[pyfunction]
+fn is_loaded(library: &Library) -> bool {
+    library.inner.is_loaded()
 }
 
 /// A type, taken apart.
@@ -168,5 +186,5 @@ fn type_object(host: Py3, namespace: &Namespace, ty: &CType) -> Result<Py<PyAny>
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Anatomy>()?;
-    add_functions!(module: anatomy array_of declarations evaluate is_readable report signature source_descriptions)
+    add_functions!(module: anatomy array_of declarations evaluate helper_of is_loaded is_readable report signature source_descriptions)
 }

@@ -22,7 +22,9 @@ parser.add_argument(
     "--chart", type=lambda path: Path(path).resolve(), metavar="FILE", help="write an SVG chart"
 )
 parser.add_argument("--instructions", action="store_true", help="count our own instructions instead")
-parser.add_argument("rows", nargs="*", metavar="ROW", help="part of a row's name, or: call memory job start")
+parser.add_argument(
+    "rows", nargs="*", metavar="ROW", help="part of a row's name, or: call memory job start helper"
+)
 options = parser.parse_args()
 os.chdir(os.environ["CALLBRIDGE_BENCH"])
 
@@ -56,6 +58,7 @@ if options.only != "lua":
         for name, commands in measure.FIRST_CALLS.items()
         if chosen(name, "start")
     }
+    timings["Helper"] = measure.time_helper(options.rows)
 
 for section, rows in timings.items():
     if rows:

@@ -1,5 +1,6 @@
 """Takes the timings. Contenders are separate processes that take turns, so drift hits them all alike."""
 
+import json
 import resource
 import subprocess
 import sys
@@ -81,6 +82,15 @@ def time_process(command):
 def time_processes(commands):
     turns = [{name: time_process(command) * 1e9 for name, command in commands.items()} for _ in range(ROUNDS)]
     return {name: min(turn[name] for turn in turns) for name in commands}
+
+
+def time_helper(words):
+    """A process of its own, since the pool's workers import the program that starts them."""
+    return json.loads(
+        subprocess.run(
+            [sys.executable, HERE / "helper.py", *words], check=True, stdout=subprocess.PIPE
+        ).stdout
+    )
 
 
 def python(code, setup="pass"):

@@ -11,7 +11,12 @@ from statistics import geometric_mean
 from rows import ROWS
 
 KINDS = {row.name: row.kind for row in ROWS}
-PEERS = {"Python": ("ctypes", "cffi"), "Lua": ("LuaJIT -joff",), "Start-up": ("ctypes", "cffi", "gcc")}
+PEERS = {
+    "Python": ("ctypes", "cffi"),
+    "Lua": ("LuaJIT -joff",),
+    "Start-up": ("ctypes", "cffi", "gcc"),
+    "Helper": ("pool",),
+}
 
 
 def speed_ups(rows, ours, peers):

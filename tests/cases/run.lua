@@ -3,12 +3,13 @@ local cb = require "callbridge"
 
 local unpack = table.unpack or unpack
 local FIXTURES = assert(os.getenv "CALLBRIDGE_FIXTURES", "CALLBRIDGE_FIXTURES is not set")
-local WINDOWS = package.config:sub(1, 1) == "\\"
-local BITS = 8 * cb.sizeof "void *"
+local HELPER = os.getenv "CALLBRIDGE_TEST_HELPER" or ""
+local WINDOWS = HELPER:find "windows" ~= nil or HELPER == "" and package.config:sub(1, 1) == "\\"
+local BITS = HELPER:find "^i686" and 32 or 8 * cb.sizeof "void *"
 
 -- The names of support.py, and the few Python built-ins that the cases use.
 local names = {
-  cb = cb, PYTHON = false, WINDOWS = WINDOWS, BITS = BITS, FIXTURES = FIXTURES,
+  cb = cb, PYTHON = false, HELPER = HELPER, WINDOWS = WINDOWS, BITS = BITS, FIXTURES = FIXTURES,
   LIBC = WINDOWS and "msvcrt" or "c", LIBM = WINDOWS and "msvcrt" or "m",
   LIBFFI = os.getenv "CALLBRIDGE_BACKEND" == "libffi" or FIXTURES:find "armv7" ~= nil,
   str = tostring, repr = tostring, RuntimeError = tostring,
@@ -16,7 +17,37 @@ local names = {
 
 function names.fixture(name) return FIXTURES .. "/" .. name .. (WINDOWS and ".dll" or ".so") end
 function names.cases() return cb.load(names.fixture "cases", { header = FIXTURES .. "/cases.h" }) end
-names.part = cb.slice
+names.part, names.local_new, names.local_cast, names.local_callback = cb.slice, cb.new, cb.cast, cb.callback
+
+function names.hazards()
+  return cb.load(names.fixture "hazards", { header = FIXTURES .. "/hazards.h", isolated = true })
+end
+
+-- As in support.py, the cases' libraries and memory may lie in one helper.
+local reasons, session = {}, nil
+local function revive()
+  if HELPER ~= "" and not (session and tostring(session):find "in helper process") then
+    session = require "callbridge".load(names.fixture "registers", { isolated = true })
+  end
+end
+if HELPER ~= "" then
+  for line in io.lines((arg[0]:gsub("run.lua$", "not_in_a_helper.txt"))) do reasons[line:match "^[%w_]*"] = true end
+  local own = cb
+  local function there(text) return type(text) == "string" and session:type(text) or text end
+  cb = setmetatable({}, { __index = own })
+  names.cb = cb
+  function cb.new(text, ...) return own.new(there(text), ...) end
+  function cb.sizeof(text) return own.sizeof(there(text)) end
+  function cb.callback(text, ...) return own.callback(there(text), ...) end
+  function cb.cast(text, value) return own.cast(type(value) == "number" and there(text) or text, value) end
+  function cb.func(at, ...) return own.func(type(at) == "number" and cb.cast("void *", at) or at, ...) end
+  function cb.load(name, given)
+    local options = { isolated = session }
+    for key, value in pairs(given or {}) do options[key] = value end
+    return own.load(name, options)
+  end
+  revive()
+end
 
 function names.unloadable()
   local lib = cb.load(names.fixture "unloadable")
@@ -98,7 +129,8 @@ end
 local passed, failed, skipped = 0, 0, 0
 for _, entry in ipairs(cases) do
   local name, case = unpack(entry)
-  if case then
+  if case and not reasons[name] then
+    revive()
     local ok, message = xpcall(case, debug.traceback)
     if ok then passed = passed + 1 else failed = failed + 1 end
     if not ok then io.stderr:write("FAILED ", name, ": ", tostring(message), "\n") end
@@ -106,5 +138,5 @@ for _, entry in ipairs(cases) do
     skipped = skipped + 1
   end
 end
-print(("shared cases: %d passed, %d failed, %d for another platform"):format(passed, failed, skipped))
+print(("shared cases: %d passed, %d failed, %d do not apply"):format(passed, failed, skipped))
 assert(passed > 0 and failed == 0, "the shared cases failed")

@@ -10,16 +10,21 @@ from contextlib import contextmanager
 import pytest
 
 import callbridge as cb
+from callbridge.cli.session import Session
 
 PYTHON = True
-WINDOWS = sys.platform == "win32"
-BITS = 64 if sys.maxsize > 2**32 else 32
+# The target of the helper that the cases run through, if they do.
+HELPER = os.environ.get("CALLBRIDGE_TEST_HELPER", "")
+WINDOWS = "windows" in HELPER if HELPER else sys.platform == "win32"
+BITS = 32 if HELPER.startswith("i686") or sys.maxsize < 2**32 else 64
 LIBFFI = os.environ.get("CALLBRIDGE_BACKEND") == "libffi" or platform.machine().startswith("armv")
 FIXTURES = os.environ["CALLBRIDGE_FIXTURES"]
 LIBC = "msvcrt" if WINDOWS else "c"
 LIBM = "msvcrt" if WINDOWS else "m"
 
 digits = str
+# These stay in this process when the cases run through a helper.
+local_new, local_cast, local_callback = cb.new, cb.cast, cb.callback
 
 
 def fixture(name):
@@ -32,6 +37,11 @@ def cases():
     return cb.load(fixture("cases"), header=os.path.join(FIXTURES, "cases.h"))
 
 
+def hazards():
+    """A library that can crash, in a helper of its own."""
+    return cb.load(fixture("hazards"), header=os.path.join(FIXTURES, "hazards.h"), isolated=True)
+
+
 def unloadable():
     """A library that nothing else holds."""
     lib = cb.load(fixture("unloadable"))
@@ -39,6 +49,13 @@ def unloadable():
         "const char *name; int *get_answer(void); const char *get_text(void); int (*get_twice(void))(int);"
     )
     return lib
+
+
+def use_helper():
+    """Has the cases' libraries and memory lie in one helper, as at the prompt."""
+    session = Session(cb.load(fixture("registers"), isolated=True), None)
+    session.take_over()
+    return session
 
 
 def part(array, start, stop):

@@ -26,3 +26,9 @@ def test_initialization_and_finalization_run():
     assert stage.value == 1
     dll.unload()
     assert stage.value == 2
+
+
+@only_if(WINDOWS)
+def test_it_calls_back():
+    each = cb.load(fixture("pascal")).func("SumOf", "int stdcall(int (stdcall *)(int), int)")
+    assert each(lambda number: number * number, 4) == 30

@@ -28,6 +28,19 @@ def test_examples(page, tmp_path):
     assert run(page, tmp_path) == 0
 
 
+def test_the_tutorial_runs_in_a_helper_too(tmp_path):
+    text = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    for plain, isolated in {
+        "$ callbridge call ": "$ callbridge call --isolated ",
+        'cb.load("./libgame.so")': 'cb.load("./libgame.so", isolated=True)',
+        'cb.load "./libgame.so"': 'cb.load("./libgame.so", { isolated = true })',
+    }.items():
+        assert plain in text
+        text = text.replace(plain, isolated)
+    (tmp_path / "page.md").write_text(text, "utf-8")
+    assert run(tmp_path / "page.md", tmp_path) == 0
+
+
 @each_page
 def test_links(page):
     prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text("utf-8"))

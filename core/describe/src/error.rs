@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. A binding maps each kind to one of its language's errors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ErrorKind {
     /// A library or other binary file cannot be found, read or loaded.
     Load,
@@ -34,6 +34,10 @@ pub enum ErrorKind {
     Memory,
     /// C broke the rules of the call: it unbalanced the stack or let an exception escape.
     Call,
+    /// The helper process that a library lives in has died.
+    Crash,
+    /// A call took longer than its library allows, so its helper process was ended.
+    Timeout,
     /// A function returned its `fails_on` value.
     Os {
         /// `errno` after the call.

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use crate::binary::file::{File, Map};
-use crate::binary::identity::{Format, cpu_name};
 use crate::debug::DebugInfo;
-use crate::target::{Arch, Os, Toolchain};
-use crate::{Result, Scope, Target, bail};
+use crate::target::Os;
+use crate::{Result, Scope, bail};
 
 /// Lets `scope` ask them about the library at `path`, and find the headers that were installed with it.
 pub fn add(scope: &mut Scope, path: &Path, map: Map) {
@@ -20,16 +19,13 @@ pub fn add(scope: &mut Scope, path: &Path, map: Map) {
 /// What they say of a library of any platform, which is not loaded. `None` if `file` is no library.
 pub fn describe(file: &File, map: Map) -> Result<Option<Scope>> {
     let Some(platform) = file.identity().ok().and_then(|identity| identity.platform) else { return Ok(None) };
-    let arches = [Arch::X86, Arch::X86_64, Arch::Aarch64, Arch::Arm];
-    let Some(arch) = arches.into_iter().find(|&arch| cpu_name(arch) == platform.cpu) else {
+    let Some(mut target) = platform.target() else {
         bail!(Load, "{} is built for {}, whose types are not known", file.path.display(), platform.cpu)
     };
-    let (os, toolchain) = match platform.format {
-        Format::Elf => (Os::Linux, Toolchain::Gnu),
-        Format::MachO => (Os::MacOs, Toolchain::Gnu),
-        Format::Pe => (Os::Windows, file.toolchain().map_err(|flaw| file.error(&flaw))?),
-    };
-    let mut scope = Scope::new(Target { arch, os, toolchain });
+    if target.os == Os::Windows {
+        target.toolchain = file.toolchain().map_err(|flaw| file.error(&flaw))?;
+    }
+    let mut scope = Scope::new(target);
     add(&mut scope, &file.path, map);
     if scope.source_names().is_empty() {
         bail!(

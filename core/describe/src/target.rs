@@ -7,7 +7,7 @@ use crate::types::{Convention, Float, Int};
 use crate::{Error, Result, bail};
 
 /// A processor family. All are little-endian.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Arch {
     X86,
@@ -17,7 +17,7 @@ pub enum Arch {
 }
 
 /// An operating system.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Os {
     Linux,
@@ -26,7 +26,7 @@ pub enum Os {
 }
 
 /// Whose rules a library was built with. The two meet only on Windows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Toolchain {
     /// GCC, clang outside Windows, and mingw.
     Gnu,
@@ -35,7 +35,7 @@ pub enum Toolchain {
 }
 
 /// How a floating type is encoded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum FloatFormat {
     /// IEEE 754 binary16.
     Half,
@@ -50,7 +50,7 @@ pub enum FloatFormat {
 }
 
 /// The size and alignment of a type, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Extent {
     /// What `sizeof` gives.
     pub size: u64,
@@ -59,7 +59,7 @@ pub struct Extent {
 }
 
 /// A platform that C is compiled for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub struct Target {
     pub arch: Arch,
@@ -85,6 +85,11 @@ impl Target {
         },
         toolchain: if cfg!(windows) { Toolchain::Msvc } else { Toolchain::Gnu },
     };
+
+    /// Whether code for the two can lie in one process.
+    pub fn shares_process_with(self, other: Self) -> bool {
+        (self.arch, self.os) == (other.arch, other.os)
+    }
 
     /// The size of a pointer, which is also that of a stack word.
     pub const fn pointer_size(self) -> u64 {

@@ -5,7 +5,7 @@ use std::path::Path;
 use callbridge_describe::{Scope, sources};
 
 pub use crate::binary::{Cause, ExportKind, Exports, Imports};
-pub use crate::diagnose::{Diagnosis, Status, diagnose};
+pub use crate::diagnose::{Diagnosis, Problem, Status, diagnose};
 use crate::{Result, files, search};
 
 /// Lists what it offers.

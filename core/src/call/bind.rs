@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use super::{format, jumps, status, variadic};
+use crate::convert::abroad::check_function;
 use crate::convert::address_of;
 use crate::host::{Arguments, Fact, Host, mismatch};
 use crate::memory::{Data, callback};
-use crate::process::{Code, Encoding, Pin, unloaded_at};
+use crate::process::{Code, Encoding, Pin};
 use crate::shape::{Form, Namespace, Plan, Shape};
 use crate::types::{Kind, Type};
 use crate::value::{Binding, Function, Names, Resource, Role};
@@ -81,13 +82,21 @@ impl Function {
         if address == 0 {
             bail!(Value, "cannot make a function from NULL");
         }
+        let fact = host.inspect(pointer)?;
+        let abroad = match fact {
+            Fact::Function(function) => Some(function.shape()).filter(|own| own.is_remote),
+            Fact::Object(object) => object.helper().map(|_| object.target()),
+            _ => None,
+        };
+        // In a helper, the signature is read for that process.
+        let namespace = abroad.map_or(namespace, |own| own.namespace().root());
         // Bound in the library that holds the code, it stops working when that is unloaded.
-        let own = match host.inspect(pointer)? {
+        let own = match fact {
             Fact::Function(function) => Some(function.namespace()),
             Fact::Object(object) => Some(object.shape().namespace()).filter(|own| own.holds(address)),
             _ => None,
         };
-        let found = Namespace::all_at(address).into_iter().next();
+        let found = Namespace::all_at(&namespace.process, address).into_iter().next();
         let home = own
             .filter(|own| own.policy == namespace.policy && own.gate.is_open())
             .or(found.as_deref())
@@ -105,15 +114,15 @@ impl Function {
         names: Names,
         options: &Options<H>,
     ) -> Result<Arc<Self>> {
-        check_loaded(address)?;
+        check_loaded(shape, address)?;
         // SAFETY: whoever loads a library promises that its scripts' signatures are true.
         Self::bind(host, shape, unsafe { Code::new(address) }, names, options)
     }
 }
 
 #[inline]
-fn check_loaded(address: usize) -> Result<()> {
-    unloaded_at(address).map_or(Ok(()), |library| {
+fn check_loaded(function: &Shape, address: usize) -> Result<()> {
+    function.process().unloaded_at(address).map_or(Ok(()), |library| {
         bail!(Lifetime, "the function at {address:#x} was in {library}, which was unloaded")
     })
 }
@@ -123,6 +132,7 @@ fn deallocator<H: Host>(host: H, plan: &Plan, value: H::Value) -> Result<Arc<Fun
         return Err(mismatch(host, "a C function", value));
     };
     free.check_destructor()?;
+    check_function(free.shape(), plan.result.shape())?;
     if !plan.result.shape().form.is_pointer()
         && !plan.outputs().any(|slot| slot.shape().inner().form.is_pointer())
     {
@@ -157,8 +167,8 @@ impl<H: Host> Data<'_, H> {
         // The gate of its type's library guards only that library's own code.
         let is_guarded = function.namespace().holds(address)
             || (is_pointer && self.region().is_some_and(|region| region.resource == Resource::Callback));
-        let _pin = (!is_guarded).then(|| Pin::new(address, true));
-        check_loaded(address)?;
+        let _pin = (!is_guarded).then(|| Pin::new(function.process(), address, true));
+        check_loaded(function, address)?;
         // SAFETY: whoever loads a library promises that its scripts' declarations and casts are true.
         let code = unsafe { Code::new(address) };
         let plan = function.plan()?;

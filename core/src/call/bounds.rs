@@ -67,7 +67,8 @@ fn address<'a, H: Host>(
     while element.form == Form::Array && element.length().is_none() {
         element = element.inner();
     }
-    let size = bound.bytes(shape.inner().ty(), shape.namespace().target(), |index| integer(frame, index));
+    let size =
+        bound.bytes(shape.inner().ty(), shape.namespace().target(), |index| integer(frame, index, held));
     let size = size.map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     let Some(value) = value.filter(|_| slot.direction == Direction::In) else {
         let size = size.ok_or_else(|| {
@@ -112,14 +113,22 @@ fn address<'a, H: Host>(
 /// The integer that the argument at `index` is, or points to.
 #[inline]
 #[allow(unsafe_code)]
-fn integer(frame: Frame<'_>, index: usize) -> Option<i128> {
+fn integer<H: Host>(frame: Frame<'_>, index: usize, held: &Held<'_, H>) -> Option<i128> {
     let slot = frame.plan.arguments.get(index).filter(|slot| slot.bound.is_none())?;
-    let (mut shape, mut place) = (slot.shape(), frame.value(slot));
+    let (mut shape, mut place, _mirror);
+    (shape, place) = (slot.shape(), frame.value(slot));
     if shape.form.is_pointer() {
         let address = Some(place.read_address()).filter(|&address| address != 0)?;
         shape = shape.inner();
+        let is_here =
+            !shape.is_remote || slot.cell.is_some() || held.copies().any(|copied| copied.position == index);
         // SAFETY: the argument passed the checks for a pointer to this type, and C is about to read it.
-        place = unsafe { shape.process().memory(address, shape.known_size()) };
+        (place, _mirror) = unsafe {
+            match is_here {
+                true => (shape.process().memory(address, shape.known_size()), None),
+                false => shape.process().reach(address, shape.known_size(), false).ok()?,
+            }
+        };
     }
     Some(convert::read_integer(shape, place).bits().cast_signed())
 }

@@ -40,12 +40,16 @@ impl Room {
     /// A frame for `plan`: here if it fits, else in `spill`.
     #[inline(always)]
     pub fn frame<'a>(&'a mut self, plan: &'a Plan, spill: &'a mut Vec<u8>) -> Frame<'a> {
-        if plan.fits_stack() {
+        if plan.fits_stack {
             return Frame { plan, place: self.place() };
         }
         spill.resize(plan.frame_size + plan.frame_align, 0);
         let padding = spill.as_ptr().align_offset(plan.frame_align);
-        Frame { plan, place: plan.result.shape().process().scratch(spill).at(padding) }
+        // SAFETY: the place borrows the spill.
+        let place = unsafe {
+            Place::new(spill.as_mut_ptr().expose_provenance() + padding, plan.frame_size, Width::HOST)
+        };
+        Frame { plan, place }
     }
 }
 

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicU8;
 
 use smallvec::SmallVec;
 
+use super::abroad::{Copied, Nature};
+use crate::convert::abroad::{Way, needs_copy};
 use crate::convert::pointer::{self, Pointee, SPARE_BYTES};
 use crate::convert::text;
 use crate::gate::Use;
@@ -32,6 +34,8 @@ pub(super) enum Hold<'a, H: Host> {
     Guarded(Place<'a>, SmallVec<[u8; 32]>, &'a Shape, usize),
     /// A callback, which may fail on another thread.
     Callback(Watch),
+    /// Memory that a helper gets a copy of.
+    Copied(Copied),
 }
 
 /// All that one call holds.
@@ -65,10 +69,71 @@ impl<'a, H: Host> Held<'a, H> {
         position: usize,
         value: H::Value,
     ) -> Result<usize> {
+        let pointee = pointer::resolve(self.host, shape, value, least)?;
+        if shape.is_remote {
+            self.hold_for_helper(shape, position, value, pointee)
+        } else {
+            self.hold(shape, position, value, pointee)
+        }
+    }
+
+    /// Like [`Held::hold`], and notes what the helper needs a copy of. Until that is made, the address is the script's own.
+    #[inline(never)]
+    fn hold_for_helper(
+        &mut self,
+        shape: &'a Shape,
+        position: usize,
+        value: H::Value,
+        pointee: Pointee<'a, H>,
+    ) -> Result<usize> {
+        let unchanging = if shape.inner().is_const { Nature::Constant } else { Nature::Guarded };
+        let nature = |is_immutable: bool| if is_immutable { unchanging } else { Nature::Mutable };
+        let (own, is_made) = match &pointee {
+            Pointee::Foreign(data, Way::Copy(range)) => {
+                (Some((range.clone(), nature(data.region().is_some_and(|it| it.immutable)))), false)
+            }
+            Pointee::Buffer(buffer, _) => (
+                Some((buffer.place.range(), nature(buffer.read_only)))
+                    .filter(|(range, _)| needs_copy(shape, range)),
+                false,
+            ),
+            Pointee::Text(Cow::Borrowed(bytes), 1) => {
+                (Some((extent_of_text(bytes, shape), unchanging)), false)
+            }
+            // What was made for this call is shared already, but only a copy shows that C has kept it.
+            Pointee::Text(..) => (None, true),
+            Pointee::Made(made) => (None, !made.object().target().has_pointers()),
+            _ => (None, false),
+        };
+        let address = self.hold(shape, position, value, pointee)?;
+        let made = match self.others.last() {
+            Some(Hold::Value(made)) if is_made => {
+                self.host.object(self.host.borrow(made)).and_then(|it| it.region()?.extent())
+            }
+            _ => None,
+        };
+        if let Some((range, nature)) = own.or(made.map(|range| (range, unchanging))) {
+            self.others.push(Hold::Copied(Copied { position, address, range, nature, start: 0 }));
+        }
+        Ok(address)
+    }
+
+    /// Keeps `pointee` in place, and gives its address.
+    #[inline(always)]
+    fn hold(
+        &mut self,
+        shape: &'a Shape,
+        position: usize,
+        value: H::Value,
+        pointee: Pointee<'a, H>,
+    ) -> Result<usize> {
         let host = *self.host;
-        let (address, hold) = match pointer::resolve(self.host, shape, value, least)? {
+        let (address, hold) = match pointee {
             Pointee::Raw(address) => (address, None),
-            Pointee::Data(data) => {
+            Pointee::Foreign(data, Way::Direct(address)) => {
+                (address, callback::watch(data.object()).map(Hold::Callback))
+            }
+            Pointee::Data(data) | Pointee::Foreign(data, Way::Copy(_)) => {
                 let watch = callback::watch(data.object());
                 if watch.is_none() {
                     self.pin(data)?;
@@ -106,13 +171,7 @@ impl<'a, H: Host> Held<'a, H> {
             }
             // C gets the string's own memory, since it may keep the pointer, as `putenv` does.
             Pointee::Text(Cow::Borrowed(bytes), 1) => {
-                let (start, size) = if bytes.is_empty() {
-                    (EMPTY.as_ptr().cast(), EMPTY.len())
-                } else {
-                    (bytes.as_ptr(), bytes.len() + 1)
-                };
-                let start = start.expose_provenance();
-                (self.guard(shape, start..start + size, position), None)
+                (self.guard(shape, extent_of_text(bytes, shape), position), None)
             }
             Pointee::Text(bytes, _) => {
                 let copy = text::copy(host, shape, &bytes, SPARE_BYTES)?;
@@ -172,6 +231,16 @@ impl<'a, H: Host> Held<'a, H> {
         });
         failures.reduce(|first, _| first)
     }
+}
+
+/// What C has of a string with its NUL, through a pointer of type `shape`.
+#[inline]
+fn extent_of_text(bytes: &[u8], shape: &Shape) -> Range<usize> {
+    let (start, size) = match bytes.is_empty() && !shape.inner().is_const {
+        true => (EMPTY.as_ptr().expose_provenance(), EMPTY.len()),
+        false => (bytes.as_ptr().expose_provenance(), bytes.len() + 1),
+    };
+    start..start + size
 }
 
 #[cold]

@@ -4,12 +4,14 @@
 
 use std::ops::Range;
 
+use super::abroad::{Nature, copies};
 use super::held::Hold;
 use super::results::Returned;
 use crate::Result;
-use crate::convert::pointer;
+use crate::convert::{pointer, text};
 use crate::host::{Arguments, Buffer, Host};
 use crate::memory::{Data, Made, Site, join};
+use crate::process::is_handle;
 use crate::shape::{Form, Shape, Slot};
 use crate::types::Direction;
 
@@ -82,10 +84,35 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     /// A pointer of type `shape` that keeps alive what was lent at `address`, if anything was.
     #[inline(always)]
     pub fn keeping_argument(&self, shape: &Shape, address: usize) -> Result<Option<H::Owned>> {
+        self.keeping(shape, address, |_| true)
+    }
+
+    /// Like [`Returned::keeping_argument`]. A helper's address may by chance be one of the script's, which it never had.
+    pub fn keeping_own_argument(&self, shape: &Shape, address: usize) -> Result<Option<H::Owned>> {
+        let is_everywhere =
+            shape.process().helper().is_none_or(|helper| helper.is_shared(address, 0) || is_handle(address));
+        let is_there = |data: &Data<'_, H>| {
+            data.helper().is_some() && data.target().process().id() == shape.process().id()
+        };
+        self.keeping(shape, address, |lent| {
+            is_everywhere || matches!(lent, Lent::Data(data) if is_there(data))
+        })
+    }
+
+    #[inline(always)]
+    fn keeping(
+        &self,
+        shape: &Shape,
+        address: usize,
+        counts: impl Fn(&Lent<'_, H>) -> bool,
+    ) -> Result<Option<H::Owned>> {
         let host = self.host;
         self.find_lent(
             #[inline(always)]
             |lent| {
+                if !counts(&lent) {
+                    return Ok(None);
+                }
                 let kept = match (lent.range().contains(&address), lent) {
                     (true, Lent::Data(data)) => {
                         return pointer::from_address(host, shape, address, Some(data)).map(Some);
@@ -119,6 +146,9 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     /// `own` uses of that memory.
     pub fn link_arguments(&self, site: Site<'_, H>, shape: &Shape, own: usize) -> Result<()> {
         let (host, mut hull) = (self.host, 0..0);
+        if shape.is_remote {
+            self.outlast_copies(site, shape)?;
+        }
         let is_itself =
             |address| site.owner.is_some_and(|owner| owner.region.first_object().reaches(address));
         self.find_lent(|lent| {
@@ -138,10 +168,33 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             if is_kept {
                 Ok(None)
             } else {
-                self.keeping_argument(shape.namespace().void().pointer(), address)
+                self.keeping_own_argument(shape.namespace().void().pointer(), address)
             }
         };
         site.adopt_pointers(host, (*site, shape), (hull, find), own, || {})
+    }
+
+    /// Moves the pointers in `site` that lead into the copy of a string or a list, to a copy that the site keeps alive.
+    #[inline(never)]
+    fn outlast_copies(&self, site: Site<'_, H>, shape: &Shape) -> Result<()> {
+        for copied in copies(self.held).filter(|copied| copied.nature != Nature::Mutable) {
+            let mut lasting = None;
+            for (offset, address) in site.addresses(shape.pointer_step()) {
+                let Some(original) = copied.original_of(address) else { continue };
+                let made = match &lasting {
+                    Some(made) => made,
+                    None => lasting.insert(text::copy(
+                        self.host,
+                        shape,
+                        copied.original().bytes(copied.range.len()),
+                        0,
+                    )?),
+                };
+                let moved = made.object().address() + (original - copied.range.start);
+                site.at(offset).write_pointer(self.host, moved, Some(self.host.borrow(&made.value)))?;
+            }
+        }
+        Ok(())
     }
 
     /// Links the pointers that C stored in the owned memory that it was given.

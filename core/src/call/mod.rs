@@ -3,6 +3,7 @@
 //! Arguments convert straight into a frame on the stack. Scalars, strings and pointers need no
 //! allocation, lock or look-up. `plain`, `run` and `map` differ only in how they fill a frame and read it.
 
+mod abroad;
 mod bind;
 mod bounds;
 mod format;

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::abroad::copies;
 use super::frame::Frame;
 use super::held::Hold;
 use crate::convert::{self, pointer};
@@ -115,12 +116,24 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         let loaded = match (place.read_address(), self.function.free().filter(|_| frees)) {
             (0, _) => Ok(host.null()),
             (address, Some(free)) => owned_pointer(host, shape, address, free),
-            (address, None) if shape.is_bstr() && self.gives_bstrs() => taken_bstr(host, shape, address),
+            (address, None) if shape.is_unusual => self.load_unusual_pointer(shape, address),
             (address, None) => self
                 .keeping_argument(shape, address)
                 .and_then(|kept| kept.map_or_else(|| pointer::from_address(host, shape, address, None), Ok)),
         };
         loaded.map_err(|error| self.named(error))
+    }
+
+    #[inline(never)]
+    fn load_unusual_pointer(&self, shape: &Shape, address: usize) -> Result<H::Owned> {
+        if shape.is_bstr() && self.gives_bstrs() {
+            return taken_bstr(self.host, shape, address);
+        }
+        let kept = match copies(self.held).find_map(|copied| copied.original_of(address)) {
+            Some(original) => self.keeping_argument(shape, original)?,
+            None => self.keeping_own_argument(shape, address)?,
+        };
+        kept.map_or_else(|| pointer::from_address(self.host, shape, address, None), Ok)
     }
 
     #[cold]

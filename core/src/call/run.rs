@@ -3,7 +3,7 @@
 use super::frame::{Frame, Room};
 use super::held::{Held, Hold};
 use super::results::Returned;
-use super::variadic;
+use super::{abroad, variadic};
 use crate::convert::{self, aggregate::initialised};
 use crate::host::{Arguments, Fact, Host};
 use crate::memory::{self, Data};
@@ -55,7 +55,10 @@ impl Function {
             process::set_errno(0);
             process::set_last_error(0);
         }
-        let outcome = frame.run::<H, false>(host, self, Some(&held.uses));
+        let outcome = match &plan.passage {
+            None => frame.run::<H, false>(host, self, Some(&held.uses)),
+            Some(passage) => abroad::run(self, frame, passage, &mut held)?,
+        };
         let failure = if held.others.is_empty() { None } else { held.failure(self) };
         let returned = Returned { host, function: self, frame, args, held: &held.others };
         if plan.has_receivers {
@@ -125,7 +128,7 @@ pub(super) fn put<'a, H: Host>(
         Some(value) if shape.form == Form::VaList => {
             // A copy, so that the script can use its list again.
             let list = initialised(host, shape.into(), value)?;
-            place.write_address(list.site(host).list_as_argument());
+            place.write_address(shape.process().list_as_argument(*list.site(host)));
             held.others.push(Hold::Value(list.value));
         }
         Some(value) => put_aggregate(host, slot, place, value, held)?,

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::convert::{self, address_of};
 use crate::entity::Constant;
 use crate::host::{Fact, Host, mismatch};
-use crate::process::{Place, describe_errno, errno, last_error};
+use crate::process::{Place, errno, last_error};
 use crate::shape::{Form, Shape};
 use crate::value::{Failure, Function, Integer};
 use crate::{Error, ErrorKind, Result, bail, error};
@@ -36,7 +36,9 @@ pub(super) fn failure<H: Host>(host: H, shape: &Shape, value: H::Value) -> Resul
         Fact::Text(text) => {
             return condition(shape, (width, signed), String::from_utf8_lossy(text.bytes).trim());
         }
-        _ if shape.form.is_pointer() => (address_of(host, value)? as u128).into(),
+        _ if shape.form.is_pointer() => {
+            (shape.process().address_from(address_of(host, value)?)? as u128).into()
+        }
         Fact::Bool(value) => i64::from(value).into(),
         _ => convert::whole_number(host, value)?
             .ok_or_else(|| mismatch(host, "an integer or a comparison", value))?,
@@ -98,11 +100,7 @@ impl Function {
     #[cold]
     fn failed(&self, failure: &Failure, shape: &Shape, result: Integer) -> Error {
         let (errno, last_error, label) = (errno(), last_error(), self.label());
-        let cause = match (errno, last_error) {
-            (0, 0) => None,
-            (0, code) => Some(std::io::Error::from_raw_os_error(code.cast_signed()).to_string()),
-            (code, _) => Some(describe_errno(code)),
-        };
+        let cause = shape.process().describe_codes(errno, last_error);
         let Some(condition) = &failure.condition else {
             let cause = cause.unwrap_or_else(|| format!("it returned {result}, and set no error code"));
             return Error::new(ErrorKind::Os { errno, last_error }, format_args!("{label} failed: {cause}"));

@@ -212,6 +212,8 @@ fn holding(namespace: &Namespace, integer: Integer) -> Int {
 
 /// The next argument in a `va_list` that a callback received, which has type `ty`.
 pub fn va_arg<H: Host>(list: Data<'_, H>, ty: TypeRef<'_>) -> Result<H::Owned> {
+    // A pointer that comes out of the list belongs to the list's process.
+    let ty = list.shape().namespace().in_own_process(ty)?;
     let (host, namespace) = (list.host, ty.shape.namespace());
     if list.shape().form != Form::VaList {
         return Err(mismatch(host, "a va_list", list.value));
@@ -224,6 +226,6 @@ pub fn va_arg<H: Host>(list: Data<'_, H>, ty: TypeRef<'_>) -> Result<H::Owned> {
     let shape = if ty.shape.form == Form::F32 { namespace.float(Float::Double) } else { ty.shape };
     #[allow(unsafe_code)]
     // SAFETY: C made the list, and the script vouches for the type.
-    let mut bytes = unsafe { access.site().next_in_list(namespace.target(), shape.ty())? };
+    let mut bytes = unsafe { list.shape().process().next_in_list(*access.site(), shape.ty())? };
     convert::load(host, shape, namespace.process.scratch(&mut bytes).into())
 }

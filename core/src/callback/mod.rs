@@ -6,6 +6,7 @@
 
 mod deferred;
 mod serve;
+mod twin;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +19,7 @@ use crate::host::{Fact, Host, Verdict, mismatch};
 use crate::memory::callback::{Status, hand_over, owner, status};
 use crate::memory::{Data, links};
 pub use crate::process::failures::expect_late_calls;
-use crate::process::{Thread, failures};
+use crate::process::{Thread, Trampoline, failures};
 use crate::shape::{Form, Shape, TypeRef};
 use crate::value::{Object, Resource};
 use crate::{Result, bail};
@@ -86,6 +87,10 @@ impl<H: Host> MakesCallbacks for H {
             Ok(owner)
         })
     }
+
+    fn twin_of(self, shape: &Shape, callback: Data<'_, H>) -> Result<usize> {
+        twin::address(shape, callback)
+    }
 }
 
 /// Whether a function's `known` callback serves as one of type `wanted`.
@@ -94,7 +99,10 @@ impl<H: Host> MakesCallbacks for H {
 /// that was made for an unloaded library goes, and one for a library that the script has dropped serves again.
 fn judge(known: &Object, wanted: &Shape) -> Verdict {
     let own = known.target();
-    if !own.namespace().gate.is_open() || known.region().is_none_or(|region| !region.gate().is_open()) {
+    if !own.namespace().gate.is_open()
+        || own.process().has_ended()
+        || known.region().is_none_or(|region| !region.gate().is_open())
+    {
         return Verdict::Drop;
     }
     let serves_again = |status: Arc<Status>| {
@@ -109,11 +117,23 @@ fn judge(known: &Object, wanted: &Shape) -> Verdict {
 }
 
 fn make<H: Host>(host: H, shape: &Shape, function: H::Value, on_error: OnError) -> Result<H::Owned> {
-    let status = Arc::new(Status::default());
-    let closure = Closure::<H>::new(shape.inner(), host.root(function)?, Arc::clone(&status), on_error)?;
-    let handler = Box::new(SharedClosure(Arc::new(closure)));
-    let trampoline = shape.process().trampoline(&shape.inner().plan()?.caller, handler, called_when_dead)?;
+    let status = Arc::new(Status { unwinds: on_error.unwinds, ..Status::default() });
+    let trampoline = trampoline(host, shape.inner(), function, &status, on_error)?;
     owner(host, shape, trampoline, status)
+}
+
+/// What runs `function` as one of type `shape`.
+fn trampoline<H: Host>(
+    host: H,
+    shape: &Shape,
+    function: H::Value,
+    status: &Arc<Status>,
+    on_error: OnError,
+) -> Result<Trampoline> {
+    let (closure, plan) =
+        (Closure::<H>::new(shape, host.root(function)?, Arc::clone(status), on_error)?, shape.plan()?);
+    let handler = Box::new(SharedClosure(Arc::new(closure)));
+    shape.process().trampoline((&plan.caller, plan.passage.as_deref()), handler, called_when_dead)
 }
 
 fn called_when_dead(address: usize) {

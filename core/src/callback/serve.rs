@@ -69,7 +69,8 @@ impl<H: Host> Closure<H> {
     fn lost_function(&self, host: H, call: Option<CallId>) -> Result<Option<H::Owned>> {
         let owner = find(host, self.address())?;
         let function = owner.map_or(Ok(None), |owner| host.link(Some(host.borrow(&owner)), links::ACTION))?;
-        if function.is_none() {
+        // The call that was given it may have ended with its helper, while this thread waited for its turn.
+        if function.is_none() && !self.namespace.get().process.has_ended() {
             failures::fail_dead(self.address(), call);
         }
         Ok(function)
@@ -307,6 +308,6 @@ fn other_argument<H: Host>(host: H, shape: &Shape, place: Place<'_>) -> Result<H
     }
     let made = memory::zeroed(host, shape.into())?;
     // SAFETY: C passed the list to the call that is being served.
-    unsafe { made.site(host).receive_list(place) };
+    unsafe { shape.process().receive_list(*made.site(host), place)? };
     Ok(made.value)
 }

@@ -4,7 +4,7 @@
 
 use super::lenient::{self, Items};
 use super::number::{plain_f64, plain_int, store_plain};
-use super::{bit_field, check_buffer, count, initialise, text};
+use super::{abroad, bit_field, check_buffer, count, initialise, text};
 use crate::host::{Fact, Host, TextKind, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site};
 use crate::process::Place;
@@ -57,8 +57,14 @@ pub(super) fn copy_whole<H: Host>(
     expected: &str,
 ) -> Result<()> {
     let fits = |object: &&Object| object.role() == Role::Single && object.shape().matches(shape);
-    let object =
-        host.object(value).filter(fits).ok_or_else(|| type_mismatch(host, expected, shape, value))?;
+    let refusal = || {
+        let error = type_mismatch(host, expected, shape, value);
+        host.object(value)
+            .into_iter()
+            .fold(error, |error, object| abroad::with_layout_hint(error, object.shape(), shape))
+    };
+    let object = host.object(value).filter(fits).ok_or_else(refusal)?;
+    abroad::check_pointers(object.shape(), shape)?;
     site.copy_from(
         host,
         Data::new(host, value, object).access(0, shape.size()?)?.site(),
@@ -164,6 +170,7 @@ pub(crate) fn fill_array<H: Host>(
             Ok(())
         }
         (Fact::Object(object), _) if object.role() == Role::Array && holds_same(object.target(), element) => {
+            abroad::check_pointers(object.target(), element)?;
             let given = object.count()?;
             check_room(given, "items")?;
             site.copy_from(

@@ -3,6 +3,7 @@
 //! One [`store`] and one [`load`] serve arguments, results, fields, elements, variables,
 //! initialisers and callbacks. Each is a short inlined path for plain numbers in front of the rest.
 
+pub(crate) mod abroad;
 pub(crate) mod aggregate;
 pub(crate) mod bit_field;
 mod buffer;

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use super::abroad::{self, Way};
 use super::aggregate::initialised;
 use super::buffer::check_item;
 use super::{check_buffer, text, whole_number};
 use crate::host::{Buffer, Fact, Host, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site, callback};
-use crate::process::{descend, is_doubtful, unloaded_at};
+use crate::process::{Process, descend, is_doubtful};
 use crate::shape::{Form, Shape, TypeRef};
 use crate::value::{Function, Integer, Object, Resource, Role};
 use crate::{Error, ErrorKind, Result, bail, error};
@@ -23,6 +24,8 @@ pub(crate) const SPARE_BYTES: usize = 256;
 pub(crate) trait MakesCallbacks: Host {
     /// The callback that stands for `function` as a pointer of type `shape`, while the function lives.
     fn callback_for(self, shape: &Shape, function: Self::Value) -> Result<Self::Owned>;
+    /// The address that stands for another process's `callback` as a pointer of type `shape`, while that lives.
+    fn twin_of(self, shape: &Shape, callback: Data<'_, Self>) -> Result<usize>;
 }
 
 /// What a script value points to. Whoever uses the pointer keeps this in place for long enough.
@@ -31,6 +34,8 @@ pub(crate) enum Pointee<'a, H: Host> {
     Raw(usize),
     /// C data.
     Data(Data<'a, H>),
+    /// C data of another process, which is reached in this way.
+    Foreign(Data<'a, H>, Way),
     /// What the pointer in a box, or another library's, points to, with what keeps that alive.
     Unboxed(usize, Option<H::Owned>),
     /// A C function.
@@ -52,7 +57,7 @@ pub(crate) enum Pointee<'a, H: Host> {
 #[inline(always)]
 pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
     let own = object.target();
-    let fits = target.is_known_as(own) || (target.form == Form::Void && !own.form.is_pointer());
+    let fits = target.is_known_as(own) || (target.takes_any && own.fits_void);
     fits && object.role() != Role::Number
         && (!is_doubtful(object.address()) || is_loaded(object.address()))
         && object.region().is_none_or(|region| {
@@ -67,7 +72,7 @@ pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
 #[cold]
 #[inline(never)]
 fn is_loaded(address: usize) -> bool {
-    unloaded_at(address).is_none()
+    Process::LOCAL.unloaded_at(address).is_none()
 }
 
 /// Like [`is_plain`], for a buffer.
@@ -94,14 +99,16 @@ pub(crate) fn resolve<'a, H: Host>(
     };
     Ok(match borrowed.inspect(value)? {
         Fact::Null => Pointee::Raw(0),
-        Fact::Address(address) => Pointee::Raw(address),
+        Fact::Address(address) => Pointee::Raw(abroad::local_address(shape, address)?),
         Fact::Pointer(address, item) => {
             check_item(item, target)?;
-            Pointee::Unboxed(address, Some(host.own(value)))
+            Pointee::Unboxed(abroad::local_address(shape, address)?, Some(host.own(value)))
         }
         Fact::Object(object) => {
             let pointee = from_object(Data::new(host, value, object), host, shape)?;
-            if let (Pointee::Data(_), Some(region)) = (&pointee, object.region()) {
+            if let (Pointee::Data(_) | Pointee::Foreign(_, Way::Copy(_)), Some(region)) =
+                (&pointee, object.region())
+            {
                 let address = region.relocate(object.address());
                 let room = match region.extent() {
                     Some(extent) if (extent.start..=extent.end).contains(&address) => extent.end - address,
@@ -122,6 +129,7 @@ pub(crate) fn resolve<'a, H: Host>(
             pointee
         }
         Fact::Function(function) if target.form == Form::Void || may_point_to(target, function.shape()) => {
+            abroad::check_function(function.shape(), shape)?;
             Pointee::Function(function)
         }
         Fact::Callable if target.form == Form::Function => Pointee::Script(host.callback_for(shape, value)?),
@@ -170,6 +178,14 @@ pub(crate) fn resolve<'a, H: Host>(
 fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result<Pointee<'a, H>> {
     let (target, own) = (shape.inner(), data.object().target());
     data.check_open()?;
+    let mut way = None;
+    if (own.is_remote || shape.is_remote) && data.role() != Role::Number {
+        if data.is_foreign_callback(shape) {
+            return Ok(Pointee::Foreign(data, Way::Direct(host.twin_of(shape, data)?)));
+        }
+        way = Some(abroad::way(&data, shape)?)
+            .filter(|way| !matches!(way, Way::Direct(same) if *same == data.address()));
+    }
     if data.role() == Role::Single && own.form.is_pointer() {
         // A box of HANDLE is a `void *` twice over. Where a HANDLE is wanted, its contents are meant.
         let is_named = own.ty().alias().is_some() && own.ty().alias() == shape.ty().alias();
@@ -197,11 +213,11 @@ fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result
         || (target.is_raw() && (is_memory || own.is_raw()))
         || (data.role() == Role::Array && target.form == Form::Array && data.ty() == target.into());
     if !fits || data.role() == Role::Number {
-        return Err(type_mismatch(
-            host,
-            &format!("a pointer to '{}'", target.ty().unqualified()),
+        let expected = format!("a pointer to '{}'", target.ty().unqualified());
+        return Err(abroad::with_layout_hint(
+            type_mismatch(host, &expected, target, data.value),
+            own,
             target,
-            data.value,
         ));
     }
     // LuaJIT's programs cast their strings, to pass them where an API omits `const`.
@@ -211,7 +227,7 @@ fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result
         return Err(read_only(data));
     }
     callback::hand_over(data)?;
-    Ok(Pointee::Data(data))
+    Ok(way.map_or(Pointee::Data(data), |way| Pointee::Foreign(data, way)))
 }
 
 #[cold]
@@ -315,8 +331,9 @@ fn refusal<H: Host>(host: H, shape: &Shape, fact: Fact<'_>, value: H::Value) -> 
 
 /// Stores a pointer in memory, whose owner then keeps the target alive.
 pub(super) fn store<H: Host>(host: H, shape: &Shape, site: Site<'_, H>, value: H::Value) -> Result<()> {
-    if let Some(object) =
-        host.object(value).filter(|object| object.region().is_none() && is_plain(object, shape.inner()))
+    if let Some(object) = host
+        .object(value)
+        .filter(|object| object.region().is_none() && !shape.is_remote && is_plain(object, shape.inner()))
     {
         return site.write_pointer(host, object.address(), None);
     }
@@ -338,12 +355,19 @@ pub(super) fn store<H: Host>(host: H, shape: &Shape, site: Site<'_, H>, value: H
             Err(read_only(data))
         }
         Pointee::Data(data) => site.write_pointer(host, data.address(), data.region().map(|_| value)),
+        Pointee::Foreign(data, Way::Direct(address)) => {
+            site.write_pointer(host, address, data.region().map(|_| value))
+        }
+        Pointee::Foreign(_, Way::Copy(_)) => Err(abroad::cannot_be_kept()),
+        Pointee::Buffer(buffer, _) if abroad::needs_copy(shape, &buffer.place.range()) => {
+            Err(abroad::cannot_be_kept())
+        }
         Pointee::Function(function) => site.write_pointer(host, function.address()?, None),
         Pointee::Script(callback) => {
             site.write_pointer(host, Data::of(&host, host.borrow(&callback))?.address(), Some(value))
         }
         Pointee::Text(Cow::Borrowed(bytes), 1)
-            if shape.policy().strings_are_bytes && shape.inner().is_const =>
+            if shape.policy().strings_are_bytes && shape.inner().is_const && !shape.is_remote =>
         {
             keep(
                 bytes.as_ptr().expose_provenance(),

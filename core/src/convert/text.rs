@@ -157,7 +157,12 @@ impl<H: Host> Data<'_, H> {
         }
         let size = length.map_or_else(|| self.bstr_size(), |length| Ok(Some(length.saturating_mul(unit))))?;
         self.with_bytes(size, unit, |bytes| {
-            decode(self.host, bytes, unit, encoding.unwrap_or(self.target().encoding))
+            decode(
+                self.host,
+                bytes,
+                unit,
+                encoding.map_or(self.target().encoding, |stated| stated.within(self.target().process())),
+            )
         })
     }
 

@@ -257,7 +257,7 @@ impl<H: Host> Data<'_, H> {
 
     /// The address for a view of the `size` bytes that lie `offset` bytes from the object's own.
     pub(super) fn checked_address(self, offset: isize, size: usize) -> Result<usize> {
-        self.access(offset, size).map(|_| self.address.wrapping_add_signed(offset))
+        self.check_access(offset, size).map(|_| self.address.wrapping_add_signed(offset))
     }
 
     /// A record or array that lies inside this object.
@@ -269,16 +269,15 @@ impl<H: Host> Data<'_, H> {
 
     #[inline(always)]
     fn read(self, offset: isize, shape: &Shape) -> Result<H::Owned> {
-        let access = self.access(offset, shape.size()?)?;
         if shape.form.is_aggregate() {
             return self.view(shape, offset);
         }
-        convert::load(self.host, shape, access.site())
+        convert::load(self.host, shape, self.access(offset, shape.size()?)?.site())
     }
 
     #[inline(never)]
     fn view(self, shape: &Shape, offset: isize) -> Result<H::Owned> {
-        self.part(shape.into(), self.address.wrapping_add_signed(offset)).publish(self.host, self.owner())
+        self.part(shape.into(), self.checked_address(offset, shape.size()?)?).publish(self.host, self.owner())
     }
 
     #[inline(always)]

@@ -243,11 +243,11 @@ pub fn equal<H: Host>(host: H, left: H::Value, right: H::Value) -> bool {
     }
 }
 
-fn address<H: Host>(host: H, value: H::Value) -> Option<usize> {
+fn address<H: Host>(host: H, value: H::Value) -> Option<(usize, usize)> {
     match host.inspect(value).ok()? {
-        Fact::Null => Some(0),
-        Fact::Address(address) => Some(address),
-        Fact::Object(object) if object.role != Role::Number => Some(object.address),
+        Fact::Null => Some((0, 0)),
+        Fact::Address(address) => Some((0, address)),
+        Fact::Object(object) if object.role != Role::Number => Some(object.locus()),
         _ => None,
     }
 }

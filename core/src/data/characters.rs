@@ -32,7 +32,7 @@ impl Object {
                 self.ty()
             );
         }
-        Ok(self.address)
+        Ok(self.locus().1)
     }
 }
 

@@ -79,7 +79,14 @@ impl<H: Host> Data<'_, H> {
             );
         }
         let size = self.whole_size()?;
-        let address = self.access(0, size)?.site().address();
+        let address = self.check_access(0, size)?;
+        if self.helper().is_some_and(|helper| !helper.is_shared(address, size)) {
+            bail!(
+                Value,
+                "this '{}' lies in a helper process, so no buffer can show it; bytes() gives a copy, and memory from lib.new is shared",
+                self.ty()
+            );
+        }
         let (mut item, mut dimensions) = (self.target(), Vec::from_iter(self.length()));
         while let Some(length) = item.length() {
             dimensions.push(length);
@@ -91,7 +98,10 @@ impl<H: Host> Data<'_, H> {
             (format, item_size, dimensions) = ("B".into(), 1, vec![size]);
         }
         self.region().map_or(Ok(()), |region| region.begin_lasting_use::<H>())?;
-        let _pin = self.region().is_none_or(|region| !region.is_bounded()).then(|| Pin::new(address, false));
+        let _pin = self
+            .region()
+            .is_none_or(|region| !region.is_bounded())
+            .then(|| Pin::new(self.target().process(), address, false));
         Ok(Export { _pin, address, format, item_size, dimensions, read_only: self.is_read_only() })
     }
 

@@ -40,14 +40,14 @@ impl<H: Host> Data<'_, H> {
     /// Writes the start of the text that it points to, as far as the system says that it can be read.
     fn write_pointee(self, out: &mut String, unit: usize) -> Result<()> {
         let most = self.room().unwrap_or(usize::MAX).min((MOST_CHARACTERS + 1) * unit);
-        let (access, process) = (self.access(0, most)?, self.target().process());
-        let address = access.site().address();
+        let address = self.check_access(0, most)?;
         let sizes = [most, most.min(PAGE - address % PAGE)];
-        let Some(size) = sizes.into_iter().find(|&size| size >= unit && process.is_readable(address, size))
+        let Some(size) = sizes.into_iter().find(|&size| size >= unit && self.is_readable(address, size))
         else {
             return Ok(());
         };
-        let bytes = access.site().first(size).units_before_nul(unit);
+        let access = self.access(0, size)?;
+        let bytes = access.site().units_before_nul(unit);
         // Signed and unsigned `char`s are shown only if they look like text.
         let is_legible =
             |text: &str| !text.is_empty() && text.chars().all(|it| it.is_whitespace() || !it.is_control());
@@ -60,12 +60,18 @@ impl<H: Host> Data<'_, H> {
         Ok(())
     }
 
+    /// Whether its process says that `size` bytes at `address` can be read.
+    pub fn is_readable(self, address: usize, size: usize) -> bool {
+        match self.helper() {
+            Some(_) => self.target().process().is_readable(address, size),
+            None => crate::process::Process::LOCAL.is_readable(address, size),
+        }
+    }
+
     fn write_contents(self, out: &mut String) -> Result<()> {
         let size = self.size()?;
         let access = self.access(0, size)?;
-        if self.region().is_none_or(|region| !region.is_bounded())
-            && !self.target().process().is_readable(self.address, size)
-        {
+        if self.region().is_none_or(|region| !region.is_bounded()) && !self.is_readable(self.address, size) {
             crate::bail!(Value, "unreadable");
         }
         match self.length() {

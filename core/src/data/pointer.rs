@@ -1,7 +1,7 @@
 //! Pointers: casts, addresses, arithmetic and ownership.
 
 use super::new;
-use crate::convert::{self, address_of, new_integer, number, pointer, truncated};
+use crate::convert::{self, abroad, address_of, new_integer, number, pointer, truncated};
 use crate::host::{Fact, Host, mismatch};
 use crate::memory::{Data, borrowed, with_destructor};
 use crate::process::Encoding;
@@ -62,12 +62,19 @@ fn cast_number<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Ow
 }
 
 fn cast_to_pointer<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Owned> {
+    let fact = host.inspect(value)?;
+    let shape = abroad::shape_for_cast(shape, fact)?;
     let pointer = |address: usize| Object::pointer(shape, address);
-    let address = match host.inspect(value)? {
+    let address = match fact {
         Fact::Object(object) if object.role != Role::Number => {
             let data = Data::new(host, value, object);
             data.check_open()?;
-            return pointer(object.address).publish(host, data.owner());
+            let address = if shape.is_remote && data.region().is_none() {
+                shape.process().address_from(data.locus().1)?
+            } else {
+                data.address
+            };
+            return pointer(address).publish(host, data.owner());
         }
         Fact::Text(text) if shape.is_bstr() => return convert::text::bstr(host, shape, text),
         Fact::Text(text) => {
@@ -97,7 +104,7 @@ fn cast_to_pointer<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H
         Fact::Callable if shape.inner().form == Form::Function => {
             return callback::new(host, shape.into(), value, &callback::Options::default());
         }
-        _ => address_of(host, value)?,
+        _ => shape.process().address_from(address_of(host, value)?)?,
     };
     if address == 0 { Ok(host.null()) } else { pointer(address).publish(host, None) }
 }
@@ -158,6 +165,9 @@ impl<H: Host> Data<'_, H> {
 
     /// How many elements this pointer lies after `other`.
     pub fn distance(self, other: &Object) -> Result<i64> {
+        if self.locus().0 != other.locus().0 {
+            bail!(Value, "the two pointers belong to different processes, so they have no distance");
+        }
         if !self.target().matches(other.target()) {
             bail!(Type, "cannot subtract '{}' from '{}'", other.ty(), self.ty());
         }

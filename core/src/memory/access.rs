@@ -4,16 +4,17 @@
 
 use std::ops::Range;
 
-use super::{Data, Site};
+use super::{Data, Site, links};
 use crate::gate::Use;
 use crate::host::Host;
-use crate::process::{LOWEST_ADDRESS, is_doubtful, unloaded_at};
+use crate::process::{LOWEST_ADDRESS, Mirror, Place, Process, Width};
 use crate::value::{Object, Region, Role};
 use crate::{Error, Result, bail, error};
 
 /// Checked memory, which stays open while this lives.
 pub(crate) struct Access<'a, H: Host> {
     site: Site<'a, H>,
+    _mirror: Option<Mirror>,
     _use: Option<Use<'a, H>>,
 }
 
@@ -60,16 +61,19 @@ impl<'a, H: Host> Data<'a, H> {
     /// Checks the `size` bytes that lie `offset` bytes from the object's address.
     #[inline(always)]
     pub(crate) fn access(self, offset: isize, size: usize) -> Result<Access<'a, H>> {
-        let (mut address, region) = (self.address.wrapping_add_signed(offset), self.object.region());
-        let open = region.map(Region::enter).transpose()?;
-        if region.is_some_and(|region| region.room_from(address).is_none_or(|room| room < size))
-            || is_doubtful(address)
-        {
-            address = self.check_further(address, size)?;
-        }
-        // SAFETY: it is open and in bounds. Where no bounds are known, the script vouches for them.
-        let place = unsafe { self.object.target().process().memory(address, size) };
-        Ok(Access { site: Site { place, owner: self.owner() }, _use: open })
+        self.open(offset, size, false)
+    }
+
+    #[inline(always)]
+    fn open(self, offset: isize, size: usize, is_for_writing: bool) -> Result<Access<'a, H>> {
+        let address = self.address.wrapping_add_signed(offset);
+        let open = self.object.region().map(Region::enter).transpose()?;
+        let (place, _mirror) = match self.needs_further_checks(address, size) {
+            true => self.object.reach(self.host, address, size, is_for_writing)?,
+            // SAFETY: it is open, in bounds and in this process. Where no bounds are known, the script vouches for them.
+            false => (unsafe { Place::new(address, size, Width::HOST) }, None),
+        };
+        Ok(Access { site: Site { place, owner: self.owner() }, _mirror, _use: open })
     }
 
     /// Like [`Data::access`], for writing.
@@ -78,7 +82,22 @@ impl<'a, H: Host> Data<'a, H> {
         if self.is_read_only() {
             return Err(self.read_only());
         }
-        self.access(offset, size)
+        self.open(offset, size, true)
+    }
+
+    /// Checks what [`Data::access`] does, and touches nothing. It gives the address that the running thread has for it.
+    #[inline(always)]
+    pub(crate) fn check_access(self, offset: isize, size: usize) -> Result<usize> {
+        let address = self.address.wrapping_add_signed(offset);
+        if let Some(region) = self.region().filter(|region| !region.gate().is_open()) {
+            return Err(region.closed());
+        }
+        match self.needs_further_checks(address, size) {
+            true => self
+                .check_further(address, size)
+                .inspect_err(|_| links::forget_helper(self.host, self.target().process())),
+            false => Ok(address),
+        }
     }
 
     /// Gives `work` the bytes of `size`, or else the code units of `unit` bytes that come before a NUL.
@@ -93,6 +112,9 @@ impl<'a, H: Host> Data<'a, H> {
         let access = self.access(0, size.unwrap_or(0))?;
         let Some(size) = size else {
             let room = self.room().unwrap_or(isize::MAX as usize);
+            if self.target().is_remote && self.helper().is_some() {
+                return self.with_text_in_helper(room, unit, work);
+            }
             // SAFETY: it is open, and has this room. Where that is not known, a NUL ends the reading.
             return work(
                 unsafe { self.target().process().memory(access.site().address(), room) }
@@ -101,9 +123,57 @@ impl<'a, H: Host> Data<'a, H> {
         };
         work(access.site().bytes(size))
     }
+
+    /// Gives `work` a copy of the text, which C may be changing meanwhile, and which need not end where it should.
+    #[inline(never)]
+    fn with_text_in_helper<R>(
+        self,
+        room: usize,
+        unit: usize,
+        work: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<R> {
+        let (address, process) = (self.check_access(0, 0)?, self.target().process());
+        let text = process.read_text(address, unit, room).map_err(|error| self.named(error))?;
+        work(&text[..text.len() / unit * unit])
+    }
 }
 
 impl Object {
+    #[inline(always)]
+    fn needs_further_checks(&self, address: usize, size: usize) -> bool {
+        self.region().is_some_and(|region| region.room_from(address).is_none_or(|room| room < size))
+            || self.target().process().is_doubtful(address)
+    }
+
+    /// The `size` bytes at `address`, for which the quick checks were not enough.
+    #[inline(never)]
+    fn reach<H: Host>(
+        &self,
+        host: H,
+        address: usize,
+        size: usize,
+        is_for_writing: bool,
+    ) -> Result<(Place<'_>, Option<Mirror>)> {
+        let process = self.target().process();
+        let forget = |_: &Error| links::forget_helper(host, process);
+        let address = self.check_further(address, size).inspect_err(forget)?;
+        // SAFETY: the caller keeps it open, and it is in bounds. Where no bounds are known, the script vouches for them.
+        unsafe {
+            match self.helper() {
+                Some(_) => process
+                    .reach(address, size, is_for_writing)
+                    .map_err(|error| self.named(error))
+                    .inspect_err(forget),
+                None => Ok((process.memory(address, size), None)),
+            }
+        }
+    }
+
+    #[cold]
+    fn named(&self, error: Error) -> Error {
+        error.at(format_args!("this '{}'", self.ty()))
+    }
+
     #[cold]
     fn read_only(&self) -> Error {
         match self.is_const {
@@ -115,6 +185,7 @@ impl Object {
     /// Where the running thread finds the `size` bytes at `address`, for which the quick checks were not enough.
     #[inline(never)]
     fn check_further(&self, address: usize, size: usize) -> Result<usize> {
+        self.check_helper(address)?;
         let (address, extent) =
             self.region().map_or((address, None), |region| (region.relocate(address), region.extent()));
         match extent {
@@ -129,7 +200,27 @@ impl Object {
 
     #[inline(always)]
     fn check_loaded(&self, address: usize) -> Result<()> {
-        unloaded_at(address).map_or(Ok(()), |library| Err(self.unloaded(&library)))
+        if self.target().process().is_doubtful(address) { self.check_doubtful(address) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn check_doubtful(&self, address: usize) -> Result<()> {
+        self.check_helper(address)?;
+        let library = match self.helper() {
+            Some(helper) => helper.unloaded_at(address),
+            None => Process::LOCAL.unloaded_at(address),
+        };
+        library.map_or(Ok(()), |library| Err(self.unloaded(&library)))
+    }
+
+    /// Only what a helper shares outlasts it.
+    fn check_helper(&self, address: usize) -> Result<()> {
+        match self.helper() {
+            Some(helper) if !helper.is_shared(address, 0) => {
+                helper.check().map_err(|error| self.named(error))
+            }
+            _ => Ok(()),
+        }
     }
 
     #[cold]

@@ -6,12 +6,12 @@
 
 use std::sync::Mutex;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Data, Made, Site};
 use crate::Result;
 use crate::host::{Fact, Host};
-use crate::process::{Place, thread_id};
+use crate::process::{Block, Place, Process, thread_id};
 use crate::shape::{Shape, lock};
 use crate::value::Resource;
 
@@ -39,8 +39,8 @@ struct Generations {
 
 #[derive(Default)]
 struct Generation {
-    /// Copies of `const` text, in words so that any character is aligned.
-    texts: FxHashSet<Box<[u32]>>,
+    /// Copies of `const` text, by their process and their bytes.
+    texts: FxHashMap<(usize, Box<[u8]>), Block>,
     /// From a pointer and its region to a byte, under whose address the interpreter keeps the target.
     objects: FxHashMap<(usize, usize), Box<u8>>,
     bytes: usize,
@@ -77,23 +77,20 @@ impl Answers {
         {
             let copy = Data::of(&host, host.borrow(&copy))?;
             return copy.with_bytes(copy.room(), 1, |bytes| {
-                result.write_address(self.keep_text(bytes));
-                Ok(())
+                self.keep_text(shape.process(), bytes).map(|address| result.write_address(address))
             });
         }
         each_target(host, shape, site, &mut |address, target| self.keep_object(host, address, target))
     }
 
-    fn keep_text(&self, bytes: &[u8]) -> usize {
-        let word = |part: &[u8]| u32::from_ne_bytes(std::array::from_fn(|at| *part.get(at).unwrap_or(&0)));
-        let (text, young) = (bytes.chunks(4).map(word).collect::<Box<[u32]>>(), &mut lock(&self.0).young);
-        if let Some(known) = young.texts.get(&text) {
-            return known.as_ptr().expose_provenance();
+    fn keep_text(&self, process: &Process, bytes: &[u8]) -> Result<usize> {
+        let key = (process.id(), Box::from(bytes));
+        if let Some(known) = lock(&self.0).young.texts.get(&key) {
+            return Ok(known.address());
         }
-        let address = text.as_ptr().expose_provenance();
+        let (block, young) = (Block::new(process, bytes)?, &mut lock(&self.0).young);
         young.bytes += bytes.len() + TEXT_OVERHEAD;
-        young.texts.insert(text);
-        address
+        Ok(young.texts.entry(key).or_insert(block).address())
     }
 
     fn keep_object<H: Host>(&self, host: H, address: usize, target: H::Value) -> Result<()> {

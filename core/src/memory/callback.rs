@@ -22,13 +22,17 @@ type State = Mutex<Option<(Trampoline, Arc<Status>)>>;
 /// What a callback's owner and its trampoline both know.
 #[derive(Default)]
 pub(crate) struct Status {
-    /// The trampoline's address.
+    /// The key of the trampoline's address, which in this process is that address.
     pub address: AtomicUsize,
     /// Whether the interpreter keeps the owner alive, because C has the pointer.
-    is_anchored: AtomicBool,
+    pub is_anchored: AtomicBool,
     /// The identity of another library's type that it was last found to serve, plus one.
     pub also_serves: AtomicU64,
     pub answers: Answers,
+    /// Whether an error leaves C at once.
+    pub unwinds: bool,
+    /// The trampolines that stand for it in helpers, each with the identity of the type that it was passed as.
+    pub twins: Mutex<Vec<(u64, Trampoline)>>,
 }
 
 fn state(region: &Region) -> Option<&State> {
@@ -50,8 +54,8 @@ pub(crate) fn owner<H: Host>(
     status: Arc<Status>,
 ) -> Result<H::Owned> {
     let address = trampoline.address();
-    status.address.store(address, Relaxed);
-    failures::introduce(address);
+    status.address.store(shape.process().key(address), Relaxed);
+    failures::introduce(status.address.load(Relaxed));
     let blueprint = Blueprint::new(Object::pointer(shape, address), (address, 0), Resource::Callback);
     let made = Blueprint { extra: size_of::<State>(), ..blueprint }.build(host)?;
     // SAFETY: the blueprint left room for it, and the host has not been called since.
@@ -90,7 +94,7 @@ pub(crate) fn lending<H: Host, R>(data: Data<'_, H>, call: impl FnOnce() -> Resu
 
 /// The owner of the callback at `address`, if C has it or this thread has just called it.
 pub(crate) fn find<H: Host>(host: H, address: usize) -> Result<Option<H::Owned>> {
-    let is_it = |owner: &H::Owned| host.object(host.borrow(owner)).is_some_and(|it| it.address() == address);
+    let is_it = |owner: &H::Owned| host.object(host.borrow(owner)).and_then(key) == Some(address);
     host.link(None, address)?
         .map_or_else(|| Ok(host.link(None, thread_id())?.filter(is_it)), |it| Ok(Some(it)))
 }
@@ -98,10 +102,11 @@ pub(crate) fn find<H: Host>(host: H, address: usize) -> Result<Option<H::Owned>>
 /// Ends the callback in `region`, whose gate is closed.
 pub(crate) fn kill<H: Host>(host: H, region: &Region) {
     let Some((trampoline, status)) = state(region).and_then(|state| lock(state).take()) else { return };
-    drop(trampoline);
+    let twins = std::mem::take(&mut *lock(&status.twins));
+    drop((trampoline, twins));
     let mut outcome = status.answers.close(host);
     if status.is_anchored.load(Relaxed) {
-        outcome = outcome.and(host.set_link(None, region.start, None));
+        outcome = outcome.and(host.set_link(None, status.address.load(Relaxed), None));
     }
     outcome.unwrap_or_else(|error| host.report(error));
 }
@@ -109,5 +114,12 @@ pub(crate) fn kill<H: Host>(host: H, region: &Region) {
 /// Makes `object` known as an argument of the call that this thread is making, if it is a callback.
 #[inline]
 pub(crate) fn watch(object: &Object) -> Option<Watch> {
-    object.region().filter(|region| region.resource == Resource::Callback).map(|it| Watch::new(it.start))
+    key(object).map(Watch::new)
+}
+
+/// What `object` is known by among all processes' callbacks, if it is one.
+#[inline]
+fn key(object: &Object) -> Option<usize> {
+    let region = object.region().filter(|region| region.resource == Resource::Callback)?;
+    Some(region.first_object().target().process().key(region.start))
 }

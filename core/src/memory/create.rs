@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::alloc::Layout;
 use std::ptr::NonNull;
 
 use super::{Data, Owner, Site, callback, links};
@@ -11,7 +10,7 @@ use crate::host::{Host, Ownership};
 use crate::process::{Place, Variable};
 use crate::shape::{Shape, TypeRef};
 use crate::value::{Object, PerThread, Region, Resource, Role, UNKNOWN_LENGTH};
-use crate::{Result, bail, error};
+use crate::{Result, bail};
 
 const HEADER: usize = size_of::<Object>() + size_of::<Region>();
 /// What hosts align their objects to.
@@ -102,8 +101,9 @@ pub(crate) fn zeroed<H: Host>(host: H, ty: TypeRef<'_>) -> Result<Made<H>> {
 fn allocate<H: Host>(host: H, object: Object, size: usize, align: usize) -> Result<Made<H>> {
     let align = align.max(if object.role == Role::Array { MALLOC_ALIGN } else { HOST_ALIGN });
     let extra = size.saturating_add(align - HOST_ALIGN);
-    if extra > H::INLINE_LIMIT {
-        return allocate_on_heap(host, object, size.max(1), align);
+    // A helper cannot see into the script's objects, and never needs to see a number's.
+    if extra > H::INLINE_LIMIT || (object.target().is_remote && object.role != Role::Number) {
+        return allocate_on_heap(host, object, size, align);
     }
     let immutable = object.role == Role::Number;
     let made = Blueprint { extra, immutable, ..Blueprint::new(object, (align, size), Resource::Inline) }
@@ -114,14 +114,14 @@ fn allocate<H: Host>(host: H, object: Object, size: usize, align: usize) -> Resu
 
 #[inline(never)]
 fn allocate_on_heap<H: Host>(host: H, object: Object, size: usize, align: usize) -> Result<Made<H>> {
-    let too_large = || error!(Memory, "cannot allocate {size} bytes for '{}'", object.ty());
-    let layout = Layout::from_size_align(size, align).map_err(|_| too_large())?;
+    let named =
+        |error: crate::Error| error.at(format_args!("cannot allocate {size} bytes for '{}'", object.ty()));
     let process = object.shape().process();
     let (address, resource) =
-        (process.allocate(layout).ok_or_else(too_large)?, Resource::Heap(align.ilog2() as u8));
+        (process.allocate(size, align).map_err(named)?, Resource::Heap(align.ilog2() as u8));
     let made = Blueprint::new(Object { address, ..object }, (address, size), resource).build(host);
     // SAFETY: no owner was made, so the memory is still ours.
-    made.inspect_err(|_| unsafe { process.deallocate(address, layout) })
+    made.inspect_err(|_| unsafe { process.deallocate(address, size, align) })
 }
 
 /// An owned copy of the value of type `shape` in `source`.
@@ -200,6 +200,13 @@ pub(crate) fn with_destructor<H: Host>(
     }
     if inner.is_some_and(|region| region.resource == Resource::ThreadLocal) {
         bail!(Value, "this '{}' is thread-local, so it has no one end", subject.ty());
+    }
+    if subject.target().is_remote && subject.helper().is_none() {
+        bail!(
+            Value,
+            "this '{}' shows the script's own memory, which its library's helper cannot release; use lib.new",
+            subject.ty()
+        );
     }
     subject.check_open()?;
     callback::hand_over(subject)?;

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::alloc::Layout;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Data, callback, links};
@@ -89,8 +88,13 @@ impl<H: Host> Data<'_, H> {
             region.end_lasting_use::<H>();
         }
         host.set_link(holder, links::ACTION, None)?;
+        let had_ended = self.target().process().has_ended();
         // It may run between a failing call and the script's look at `errno`.
-        keeping_errno(|| host.invoke(host.borrow(&destructor), &[host.borrow(&subject)])).map(drop)
+        match keeping_errno(|| host.invoke(host.borrow(&destructor), &[host.borrow(&subject)])) {
+            // What it was to release has gone with its helper.
+            Err(_) if had_ended => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 }
 
@@ -102,8 +106,7 @@ impl Region {
         match self.resource {
             // SAFETY: `zeroed` allocated this layout, the gate is closed, and this runs once.
             Resource::Heap(power) => unsafe {
-                let layout = Layout::from_size_align_unchecked(self.size, 1 << power);
-                self.first_object().shape().process().deallocate(self.start, layout);
+                self.first_object().shape().process().deallocate(self.start, self.size, 1 << power);
             },
             Resource::Callback => callback::kill(host, self),
             Resource::Handle => host.forget_handle(self.start),

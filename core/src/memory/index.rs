@@ -76,8 +76,8 @@ pub(super) struct Index<'a> {
     pub head: &'a mut Head,
     /// As many as its capacity.
     pub links: &'a mut [Link],
-    /// The owner's span.
-    pub memory: Place<'a>,
+    /// Gives what lies in the owner's span. In a helper that takes a copy, so only a scan asks.
+    pub memory: &'a dyn Fn() -> Place<'a>,
 }
 
 impl Head {
@@ -165,18 +165,18 @@ impl Index<'_> {
 
     /// All that may be a pointer in the owner's memory.
     fn words(&self) -> impl Iterator<Item = usize> {
-        self.memory.addresses(self.head.step).map(|(_, word)| word)
+        (self.memory)().addresses(self.head.step).map(|(_, word)| word)
     }
 
     /// Pays for one store.
     pub fn earn(&mut self) {
-        let most = self.memory.size().saturating_mul(2 * RESERVED_SCANS);
+        let most = self.head.span.len().saturating_mul(2 * RESERVED_SCANS);
         self.head.credit = self.head.credit.saturating_add(CREDIT_PER_STORE).min(most);
     }
 
     /// Removes the link at `position` and gives its key, if looking is affordable and shows that nothing points there.
     pub fn remove_if_unused(&mut self, position: usize) -> Option<usize> {
-        let (link, size) = (self.links[position], self.memory.size());
+        let (link, size) = (self.links[position], self.head.span.len());
         if link.anchor != 0 || self.head.credit / (RESERVED_SCANS + 1) < size {
             return None;
         }
@@ -200,7 +200,7 @@ impl Index<'_> {
     /// before stays, and so do the latest links.
     pub fn sweep_if_due(&mut self, is_in_call: bool) -> Vec<usize> {
         let (Head { count, suspects: (links, bytes), credit, has_spared, .. }, size) =
-            (&*self.head, self.memory.size());
+            (&*self.head, self.head.span.len());
         let is_worthwhile = (*links > 0 && links.saturating_mul(2) >= *count) || (*has_spared && !is_in_call);
         if !(is_worthwhile && *credit >= size) && bytes / 64 < size.saturating_add(TOLERATED_BYTES / 64) {
             return Vec::new();
@@ -226,14 +226,15 @@ impl Index<'_> {
         let mut anchored: Vec<_> = (0..links.len()).filter(|&position| links[position].anchor != 0).collect();
         anchored.sort_unstable_by_key(|&position| (links[position].anchor, Reverse(links[position].serial)));
         anchored.dedup_by_key(|position| links[*position].anchor);
-        for (_, word) in self.memory.addresses(self.head.step) {
+        let memory = (self.memory)();
+        for (_, word) in memory.addresses(self.head.step) {
             if let Some(position) = self.find(word) {
                 self.links[position].is_marked = true;
             }
         }
         for position in anchored {
             let link = self.links[position];
-            let word = self.memory.at(link.anchor - self.memory.address()).read_address();
+            let word = memory.at(link.anchor - self.head.span.start).read_address();
             // C may have moved the pointer forward, through a target whose end is not known.
             let has_advanced = link.start == link.end && word > link.start && self.find(word).is_none();
             self.links[position].is_marked |= link.holds(word) || has_advanced;
@@ -244,13 +245,13 @@ impl Index<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::Process;
 
     #[test]
     fn the_best_link_is_found_among_overlapping_ones() {
         let (mut random, mut head, mut links) =
             (fastrand::Rng::with_seed(1), Head::default(), [Link::default(); 200]);
-        let mut index = Index { head: &mut head, links: &mut links, memory: Process::LOCAL.scratch(&mut []) };
+        let mut index =
+            Index { head: &mut head, links: &mut links, memory: &|| unreachable!("nothing is scanned") };
         for serial in 0..200 {
             let start = random.usize(..1000);
             index.push(Link { start, end: start + random.usize(..30), serial, ..Link::default() });

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
@@ -75,8 +76,12 @@ impl<'a, H: Host> Holder<'a, H> {
         // that the entrance keeps open.
         unsafe {
             let links = std::slice::from_raw_parts_mut(head.add(1).cast().as_ptr(), head.as_ref().capacity);
-            let memory = self.process().memory(head.as_ref().span.start, head.as_ref().span.len());
-            Some(work(&mut Index { head: head.as_mut(), links, memory }))
+            let (span, room) = (head.as_ref().span.clone(), OnceCell::new());
+            Some(work(&mut Index {
+                head: head.as_mut(),
+                links,
+                memory: &|| self.process().current(&span, &room),
+            }))
         }
     }
 
@@ -118,10 +123,11 @@ impl<'a, H: Host> Holder<'a, H> {
     /// Notes that a pointer may lie at `site`, and so anywhere in the memory around it if its bounds are known.
     fn cover(&self, site: Site<'_, H>) {
         let align = self.entrance.first_object().target().pointer_step();
-        let range = self.entrance.extent().unwrap_or(site.address()..site.address() + site.size());
+        let home = self.process().home_of(*site);
+        let range = self.entrance.extent().unwrap_or(home..home + site.size());
         // SAFETY: as in `with_index`.
         if let Some(head) = unsafe { self.owner.region.index.load(Relaxed).cast::<Head>().as_mut() } {
-            head.cover(range, 1 << (site.address() | align).trailing_zeros());
+            head.cover(range, 1 << (home | align).trailing_zeros());
         }
     }
 
@@ -151,9 +157,10 @@ impl<'a, H: Host> Holder<'a, H> {
         is_new: bool,
         is_in_call: bool,
     ) -> Result<Option<H::Owned>> {
+        let home = self.process().home_of(*site);
         let new = target.map(|target| Link {
             is_from_call: is_in_call,
-            ..link_for(self.host.object(target), site.address(), address)
+            ..link_for(self.host.object(target), home, address)
         });
         if new.is_some() {
             self.reserve()?;
@@ -172,7 +179,7 @@ impl<'a, H: Host> Holder<'a, H> {
             let freed = old.and_then(|old| {
                 let Link { start, end, anchor, .. } = &mut index.links[old];
                 let size = *end - *start;
-                *anchor = if *anchor == site.address() { 0 } else { *anchor };
+                *anchor = if *anchor == home { 0 } else { *anchor };
                 let freed = if is_in_call { None } else { index.remove_if_unused(old) };
                 index.suspect(usize::from(freed.is_none()), freed.map_or(size, |_| 0));
                 freed
@@ -223,8 +230,8 @@ fn link_for(target: Option<&Object>, site: usize, address: usize) -> Link {
 /// The owner that the interpreter keeps for the links of a library's variable, since C can use that at any time.
 #[cold]
 fn variable_holder<H: Host>(host: H, variable: &Region, is_needed: bool) -> Result<Option<H::Owned>> {
-    let (namespace, key) =
-        (variable.first_object().shape().namespace(), variable.relocate(variable.first_object().address()));
+    let namespace = variable.first_object().shape().namespace();
+    let key = namespace.process.key(variable.relocate(variable.first_object().address()));
     let known = host.link(None, key)?;
     if known.is_some() || !is_needed {
         return Ok(known);
@@ -232,6 +239,14 @@ fn variable_holder<H: Host>(host: H, variable: &Region, is_needed: bool) -> Resu
     let holder = zeroed(host, namespace.bytes(0))?.value;
     lock(&namespace.linked_variables).push(key);
     host.set_link(None, key, Some(host.borrow(&holder))).map(|()| Some(holder))
+}
+
+/// Lets go of the callbacks and the variables' links that the interpreter keeps for `process`, if that has ended.
+#[cold]
+pub(crate) fn forget_helper<H: Host>(host: H, process: &Process) {
+    for key in process.helper().map(|helper| helper.take_dead_keys()).unwrap_or_default() {
+        host.set_link(None, key, None).unwrap_or_else(|error| host.report(error));
+    }
 }
 
 impl<'a, H: Host> Owner<'a, H> {
@@ -388,8 +403,9 @@ impl<H: Host> Site<'_, H> {
         let (to, from) = (self.owner.map(|owner| owner.region), source.owner);
         let is_same = to.zip(from).is_some_and(|(to, from)| std::ptr::eq(to, from.region));
         // Within one owner the links are there already, and the two may overlap.
-        let is_within =
-            to.and_then(Region::extent).map_or(is_same, |extent| extent.contains(&source.address()));
+        let is_within = to
+            .and_then(Region::extent)
+            .map_or(is_same, |extent| extent.contains(&shape.process().home_of(*source)));
         // A pointer into the memory that holds it had no link there.
         let itself =
             from.and_then(|from| from.region.extent()).map_or(0..0, |extent| extent.start..extent.end + 1);

@@ -24,7 +24,9 @@ pub enum Encoding {
     Utf8,
     /// The system's code page on Windows, and UTF-8 elsewhere.
     Ansi,
-    /// Either of those two, so only ASCII can be sent.
+    /// The system's code page, as a helper under Wine has it.
+    AnsiThere(&'static encoding_rs::Encoding),
+    /// The system's or UTF-8, so only ASCII can be sent.
     Unstated,
     /// Each byte is the character with that number.
     Latin1,
@@ -61,11 +63,21 @@ impl Encoding {
         })
     }
 
+    /// What it means in `process`. A Windows script has the same code page as its helpers.
+    pub(crate) fn within(self, process: &super::Process) -> Self {
+        let there = process.helper().filter(|_| self == Self::Ansi && !cfg!(windows));
+        match there.map(|helper| Self::named(&format!("cp{}", helper.code_page()))) {
+            Some(Ok(Self::Table(table))) => Self::AnsiThere(table),
+            Some(Err(_)) => Self::Ascii,
+            _ => self,
+        }
+    }
+
     /// The name that [`Encoding::named`] reads.
     pub fn name(self) -> &'static str {
         match self {
             Self::Utf8 => "UTF-8",
-            Self::Ansi => "ansi",
+            Self::Ansi | Self::AnsiThere(_) => "ansi",
             Self::Unstated => UNSTATED_ENCODING,
             Self::Latin1 => "latin-1",
             Self::Ascii => "ascii",
@@ -86,7 +98,7 @@ impl Encoding {
             let lacking = text.chars().find(|letter| self.exactly(letter.encode_utf8(&mut [0; 4])).is_none());
             let letter = lacking.unwrap_or(char::REPLACEMENT_CHARACTER);
             match self {
-                Self::Ansi => error!(Value, "the ANSI code page has no {letter:?}; call the function's wide form, whose name ends in W, or give encoding= if it takes another"),
+                Self::Ansi | Self::AnsiThere(_) => error!(Value, "the ANSI code page has no {letter:?}; call the function's wide form, whose name ends in W, or give encoding= if it takes another"),
                 _ => error!(Value, "the encoding {} has no {letter:?}", self.name()),
             }
         })
@@ -99,11 +111,11 @@ impl Encoding {
             Self::Ansi => crate::sys::text::to_ansi(text)?.into(),
             Self::Latin1 => text.chars().map(|letter| letter as u8).collect(),
             // These have no stand-ins, so nothing need be read back.
-            Self::Table(table) if table.is_single_byte() => {
+            Self::Table(table) | Self::AnsiThere(table) if table.is_single_byte() => {
                 let (bytes, _, lacks_a_letter) = table.encode(text);
                 return (!lacks_a_letter).then_some(bytes);
             }
-            Self::Table(table) => table.encode(text).0,
+            Self::Table(table) | Self::AnsiThere(table) => table.encode(text).0,
             _ => text.as_bytes().into(),
         };
         (self.decode(&bytes)? == text).then_some(bytes)
@@ -116,7 +128,9 @@ impl Encoding {
             Self::Ansi if !bytes.is_ascii() => crate::sys::text::from_ansi(bytes).map(Cow::Owned),
             Self::Latin1 => Some(encoding_rs::mem::decode_latin1(bytes)),
             Self::Ascii if !bytes.is_ascii() => None,
-            Self::Table(table) => table.decode_without_bom_handling_and_without_replacement(bytes),
+            Self::Table(table) | Self::AnsiThere(table) => {
+                table.decode_without_bom_handling_and_without_replacement(bytes)
+            }
             _ => str::from_utf8(bytes).ok().map(Cow::Borrowed),
         }
     }

@@ -73,6 +73,12 @@ impl<'a> Place<'a> {
         self.extent / 2
     }
 
+    /// Its addresses.
+    #[inline(always)]
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.address..self.address + self.size()
+    }
+
     /// The size of the addresses in it.
     #[inline(always)]
     pub(crate) fn address_size(self) -> usize {

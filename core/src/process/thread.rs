@@ -144,6 +144,26 @@ impl Thread {
         result
     }
 
+    /// Serves a helper's callback, for which C has left `errno` and `GetLastError()` there, and will go on with them.
+    pub fn as_if_left_by_c<R>(
+        &self,
+        (errno, last_error): (&mut c_int, &mut u32),
+        serve: impl FnOnce() -> R,
+    ) -> R {
+        let own = self.last_error.replace(*last_error);
+        // SAFETY: it gives this thread's `errno`.
+        let location = unsafe { system::OWN() };
+        // SAFETY: as above.
+        unsafe { location.write(*errno) };
+        system::set_last_error(*last_error);
+        let result = serve();
+        *last_error = if cfg!(windows) { system::last_error() } else { self.last_error.get() };
+        // SAFETY: as above.
+        *errno = unsafe { location.read() };
+        self.last_error.set(own);
+        result
+    }
+
     /// The call that the script is making, or is about to make.
     pub fn call_id(&self) -> CallId {
         CallId { thread: thread_id(), callback: self.callback.get().addr() }
@@ -231,7 +251,7 @@ pub fn set_errno(value: i32) {
     Thread::current().errno.set(value);
 }
 
-/// `GetLastError()`, as this thread's last call left it. It is zero outside Windows.
+/// `GetLastError()`, as this thread's last call left it. Only a Windows library sets it.
 pub fn last_error() -> u32 {
     Thread::current().last_error.get()
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use super::{Namespace, lock};
+use crate::process::Process;
 
 /// Oldest first.
 static LOADED: Mutex<Vec<Weak<Namespace>>> = Mutex::new(Vec::new());
@@ -23,11 +24,13 @@ impl Namespace {
         self.images.first().is_some_and(|image| image.contains(&address))
     }
 
-    /// Those whose library is loaded, and lies at `address` or brought the file that does. The newest comes first.
-    pub(crate) fn all_at(address: usize) -> Vec<Arc<Self>> {
+    /// Those whose library is loaded in `process`, and lies at `address` or brought the file that does. The newest comes first.
+    pub(crate) fn all_at(process: &Process, address: usize) -> Vec<Arc<Self>> {
         let mut all: Vec<_> = lock(&LOADED).iter().rev().filter_map(Weak::upgrade).collect();
         all.retain(|namespace| {
-            namespace.gate.is_open() && namespace.images.iter().any(|image| image.contains(&address))
+            namespace.gate.is_open()
+                && namespace.process.id() == process.id()
+                && namespace.images.iter().any(|image| image.contains(&address))
         });
         all
     }

@@ -4,6 +4,7 @@
 //! Shapes point at each other freely, because a [`Namespace`] owns them all and frees them together.
 //! Whatever holds a shape keeps its namespace alive.
 
+mod abroad;
 mod constants;
 mod fields;
 mod form;
@@ -50,6 +51,14 @@ pub struct Shape {
     pub form: Form,
     /// Whether it is `const`, or an array of `const`.
     pub is_const: bool,
+    /// Whether its namespace's library lives in a helper.
+    pub(crate) is_remote: bool,
+    /// Whether it is this process's `void`, so that a pointer to it takes any that [`Shape::fits_void`].
+    pub(crate) takes_any: bool,
+    /// Whether a pointer to it plainly is a `void *` of this process.
+    pub(crate) fits_void: bool,
+    /// Whether a result of this type may need more than its address: it is a `BSTR`, or comes from a helper.
+    pub(crate) is_unusual: bool,
     /// How text is held in an array of it, if it is a byte or `void`.
     pub(crate) encoding: Encoding,
     /// The least and greatest `i64` that it holds. The range is empty unless it is an integer.
@@ -79,10 +88,15 @@ impl Shape {
             Some((bits, false)) => (0, i64::MAX >> 63_u32.saturating_sub(bits)),
             None => (0, -1),
         };
+        let is_remote = namespace.process.helper().is_some();
         Self {
             form,
+            is_remote,
+            takes_any: form == Form::Void && !is_remote,
+            fits_void: !form.is_pointer() && !is_remote,
+            is_unusual: is_remote || (form == Form::Pointer && ty.is_named(&["BSTR"])),
             is_const: ty.is_const(),
-            encoding: encoding_of(namespace, &ty),
+            encoding: encoding_of(namespace, &ty).within(&namespace.process),
             range,
             identity,
             last_compatible: AtomicU64::new(identity),
@@ -309,11 +323,15 @@ impl Shape {
 
     #[cold]
     fn compare(&self, other: &Shape) -> bool {
+        if !self.namespace().target().shares_process_with(other.namespace().target()) {
+            return self.is_laid_out_as(other);
+        }
         // The sizes matter where a mingw library meets an MSVC one.
         let (size, other_size) = (self.size().ok(), other.size().ok());
         let same = size.zip(other_size).is_none_or(|(a, b)| a == b)
             && self.ty.is_compatible(&other.ty, self.namespace().target());
-        if same {
+        // The shortcuts that trust this do not ask which process a value is from.
+        if same && self.process().id() == other.process().id() {
             self.last_compatible.store(other.identity, Relaxed);
         }
         same

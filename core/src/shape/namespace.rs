@@ -11,7 +11,7 @@ use super::constants::Constants;
 use super::{Kept, Named, Shape, Step, TypeRef};
 use crate::gate::{Gate, Threading};
 use crate::policy::Policy;
-use crate::process::{Encoding, OpenOptions, Origin, Process, ThreadLocal};
+use crate::process::{Encoding, Helper, OpenOptions, Origin, Process, ThreadLocal};
 use crate::scope::Scope;
 use crate::types::{Float, Int, Kind, Type};
 use crate::{Result, Target, bail};
@@ -193,6 +193,11 @@ impl Namespace {
         self.process.target
     }
 
+    /// The helper that its library lives in, and how long a call may take there.
+    pub fn helper(&self) -> Option<(&Arc<Helper>, Option<std::time::Duration>)> {
+        Some((self.process.helper()?, self.process.timeout()))
+    }
+
     /// Works on its declarations. `work` must run no script code.
     pub fn with_scope<R>(&self, work: impl FnOnce(&mut Scope) -> R) -> R {
         work(&mut lock(&self.scope))
@@ -219,8 +224,8 @@ impl Namespace {
     /// Whether its types can serve for those of `other` from now on: it is an earlier load of the same library,
     /// with the same declarations and options, that will stay loaded.
     pub(crate) fn stands_in_for(&self, other: &Self) -> bool {
-        let is_alike = (&self.name, self.policy, self.blocking, self.encoding)
-            == (&other.name, other.policy, other.blocking, other.encoding);
+        let is_alike = (&self.name, self.policy, self.blocking, self.encoding, self.process.id())
+            == (&other.name, other.policy, other.blocking, other.encoding, other.process.id());
         self.is_dropped.load(Relaxed) && !std::ptr::eq(self, other) && is_alike && {
             let steps = other.history();
             let history = &lock(&self.tables).history;
@@ -319,10 +324,13 @@ impl Namespace {
         Some(String::from_utf8_lossy(text).into())
     }
 
-    /// The same type, under this namespace's policy.
+    /// The same type, under this namespace's policy and in its library's process.
     #[inline]
     pub fn govern<'a>(&'a self, ty: TypeRef<'a>) -> Result<TypeRef<'a>> {
-        let is_own = std::ptr::eq(ty.shape.namespace(), self) || *ty.shape.policy() == self.policy;
+        // With no library of its own, callbridge's own API leaves a type in its process.
+        let may_stay = || self.root().origin.is_none() || ty.shape.process().id() == self.process.id();
+        let is_own =
+            std::ptr::eq(ty.shape.namespace(), self) || (*ty.shape.policy() == self.policy && may_stay());
         if is_own { Ok(ty) } else { self.adopt(ty) }
     }
 
@@ -330,12 +338,15 @@ impl Namespace {
     pub fn adopt(&self, ty: TypeRef<'_>) -> Result<TypeRef<'_>> {
         let other = ty.shape.namespace();
         if !std::ptr::eq(self, other) {
-            if other.target() != self.target() && ty.footprint().is_ok_and(|_| ty.shape.form.is_aggregate()) {
+            let (own, theirs) = (self.target(), other.target());
+            let differs = match own.shares_process_with(theirs) {
+                true => own != theirs && ty.footprint().is_ok_and(|_| ty.shape.form.is_aggregate()),
+                false => !super::abroad::means_the_same(ty.shape.ty(), own, theirs),
+            };
+            if differs {
                 bail!(
                     Type,
-                    "'{ty}' is laid out for {}, and this library for {}",
-                    other.target(),
-                    self.target()
+                    "'{ty}' is laid out for {theirs}, and this library for {own}; name the type in that library, as lib.new and lib.type do"
                 );
             }
             let mut scopes = lock(&other.tables).borrowed.clone();

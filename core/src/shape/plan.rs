@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Form, Kept, Namespace, Shape};
 use crate::abi::Passing;
-use crate::process::{Caller, Encoding};
+use crate::process::{Caller, Encoding, Passage};
 use crate::types::{Bound, Direction, Int, Param, Signature, Type};
 use crate::{Result, bail};
 
@@ -72,6 +72,8 @@ pub(crate) struct Plan {
     pub arguments: Box<[Slot]>,
     pub result: Slot,
     pub caller: Arc<Caller>,
+    /// The way to the helper, if the function lies in one. Each value is then whole in the frame, with room for any address.
+    pub passage: Option<Box<Passage>>,
     /// How many arguments a script gives.
     pub inputs: usize,
     /// Whether shortcuts alone can make a call.
@@ -84,6 +86,8 @@ pub(crate) struct Plan {
     pub has_bounds: bool,
     pub frame_size: usize,
     pub frame_align: usize,
+    /// Whether its frame can lie on the stack.
+    pub fits_stack: bool,
     /// Whether the result lies whole in the frame after a call, with nothing done before it.
     pub result_is_whole: bool,
     pub signature: Arc<Signature>,
@@ -124,7 +128,7 @@ impl Variants {
 impl Plan {
     pub fn new(namespace: &Namespace, signature: Arc<Signature>, variadic: &[&Shape]) -> Result<Self> {
         let types: Vec<Type> = variadic.iter().map(|shape| shape.ty().clone()).collect();
-        let caller = namespace.process.caller(&signature, &types)?;
+        let (caller, passage) = namespace.process.caller(&signature, &types)?;
         let placement = caller.placement();
         let mut frame_size = placement.frame.size as usize;
         let mut reserve = |size: usize| {
@@ -142,6 +146,7 @@ impl Plan {
         let result = slot(&result, namespace.shape(&result.ty), &placement.result, &mut reserve)?;
         let mut plan = Self {
             is_plain: false,
+            fits_stack: false,
             has_receivers: false,
             inputs: arguments.iter().filter(|slot| slot.direction != Direction::Out).count(),
             takes_only_numbers: arguments.iter().all(|slot| slot.form.is_arithmetic()),
@@ -153,11 +158,20 @@ impl Plan {
             frame_size,
             frame_align: (placement.frame.align as usize).max(16),
             caller,
+            passage,
             signature,
             variants: Variants::default(),
         };
         plan.find_receivers();
         plan.make_room_for_lists(namespace);
+        if let Some(passage) = &mut plan.passage {
+            plan.arguments
+                .iter()
+                .filter_map(|slot| Some((slot.at, slot.cell?)))
+                .for_each(|(at, cell)| passage.point_into_frame(at, cell));
+        }
+        // All of a helper's frame is sent, so it must start as zeros, which the stack's room does not.
+        plan.fits_stack = plan.frame_size <= STACK_FRAME && plan.frame_align <= 16 && plan.passage.is_none();
         plan.is_plain = plan.can_be_plain();
         Ok(plan)
     }
@@ -199,13 +213,7 @@ impl Plan {
     /// Whether a call can do with shortcuts alone, and its result lies whole in a frame on the stack.
     fn can_be_plain(&self) -> bool {
         let has_shortcuts = self.arguments.iter().all(|slot| slot.shortcut != Shortcut::None);
-        has_shortcuts && self.result_is_whole && self.fits_stack() && !self.signature.variadic
-    }
-
-    /// Whether its frame can lie on the stack.
-    #[inline(always)]
-    pub fn fits_stack(&self) -> bool {
-        self.frame_size <= STACK_FRAME && self.frame_align <= 16
+        has_shortcuts && self.result_is_whole && self.fits_stack && !self.signature.variadic
     }
 
     /// Whether the arguments from `first` on have exactly these types.
@@ -264,6 +272,7 @@ fn slot(
         (_, Some((64, _))) => Shortcut::Long,
         (Form::F64, _) => Shortcut::F64,
         (Form::F32, _) => Shortcut::F32,
+        _ if shape.is_remote => Shortcut::None,
         (Form::Pointer | Form::Text, _) if takes_strings_as_they_are(shape.inner()) => Shortcut::Bytes,
         (Form::Pointer | Form::Text, _) => Shortcut::Pointer,
         (Form::Record, _) if !shape.footprint()?.has_pointers => Shortcut::Record,

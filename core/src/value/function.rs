@@ -108,6 +108,11 @@ impl Function {
         self.binding.as_ref()?.0.names.name.as_deref()
     }
 
+    /// Its name, to keep.
+    pub(crate) fn shared_name(&self) -> Option<Name> {
+        self.binding.as_ref()?.0.names.name.clone()
+    }
+
     /// What its library was asked for: a symbol, or `#` and an ordinal.
     pub fn symbol(&self) -> Option<&str> {
         self.binding.as_ref()?.0.names.symbol.as_deref()
@@ -133,6 +138,7 @@ impl Function {
 
     /// Its address, unless its library was unloaded.
     pub fn address(&self) -> Result<usize> {
+        self.namespace().process.check()?;
         if self.namespace().gate.is_open() { Ok(self.code.address()) } else { Err(self.unloaded()) }
     }
 

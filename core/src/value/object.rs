@@ -3,8 +3,10 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use super::{Region, Resource};
+use crate::process::{Helper, is_handle};
 use crate::shape::{Form, Kept, Member, Shape, TypeRef};
 use crate::{Result, bail};
 
@@ -137,6 +139,25 @@ impl Object {
     pub(crate) fn region(&self) -> Option<&Region> {
         // SAFETY: the region lies in the owner, which this object's script object is or keeps alive.
         self.region.map(|region| unsafe { region.as_ref() })
+    }
+
+    /// The helper whose memory it shows. A helper's type may also show the script's own memory, as that of a string.
+    #[inline]
+    pub(crate) fn helper(&self) -> Option<&Arc<Helper>> {
+        let helper = self.target().process().helper()?;
+        self.region().is_none_or(|region| !region.is_local()).then_some(helper)
+    }
+
+    /// What it is compared by: its process, unless its address means the same in all, and that address.
+    #[inline]
+    pub fn locus(&self) -> (usize, usize) {
+        let process = self.target().process();
+        match self.helper() {
+            None => (0, self.address),
+            Some(_) if let Some(number) = process.small_number(self.address) => (0, number.cast_unsigned()),
+            Some(helper) if helper.is_shared(self.address, 0) || is_handle(self.address) => (0, self.address),
+            Some(_) => (process.id(), self.address),
+        }
     }
 
     /// Whether it was made as an [`Ownership::Finalized`](crate::host::Ownership::Finalized) owner.

@@ -18,7 +18,7 @@ use crate::{Error, Result, error};
 pub(crate) enum Resource {
     /// Memory inside the script object.
     Inline,
-    /// Memory from Rust's allocator, aligned to 2 to this power.
+    /// Memory from Rust's allocator or a helper's arena, aligned to 2 to this power.
     Heap(u8),
     /// The memory of a script's buffer, or what another FFI's pointer leads to.
     Borrowed,
@@ -106,6 +106,12 @@ impl Region {
     /// Where the owner's own state lies, if it has any.
     pub fn state(&self) -> usize {
         std::ptr::from_ref(self).expose_provenance() + size_of::<Self>()
+    }
+
+    /// Whether its memory is the script's own, and no helper's.
+    pub fn is_local(&self) -> bool {
+        matches!(self.resource, Resource::Inline | Resource::Text | Resource::Borrowed | Resource::Handle)
+            || !self.first_object().target().is_remote
     }
 
     pub fn is_bounded(&self) -> bool {

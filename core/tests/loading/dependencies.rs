@@ -1,5 +1,6 @@
 //! A chain of libraries, whole and broken: top needs middle, which needs bottom.
 
+use callbridge_core::loader::Symbols;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use callbridge_core::inspect::{Cause, Status, diagnose};

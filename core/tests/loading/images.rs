@@ -1,6 +1,6 @@
 //! Which program or library an address belongs to.
 
-use callbridge_core::loader::{image_at, images};
+use callbridge_core::loader::{Symbols, image_at, images};
 
 use crate::{file_name, fixture, function, open};
 
@@ -49,7 +49,7 @@ fn only_a_thread_local_variable_has_a_copy_for_each_thread() {
     ] {
         let find = || {
             let address = names.variable(name, Some(4)).unwrap();
-            assert_eq!(names.is_thread_local(address), is_local, "{name}");
+            assert_eq!(names.variable_at(name, address).is_thread_local, is_local, "{name}");
             address
         };
         assert_eq!(find() != std::thread::scope(|threads| threads.spawn(find).join().unwrap()), is_local);

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use callbridge_core::loader::{Key, Module, OpenOptions, Origin};
+use callbridge_core::loader::{Key, Module, OpenOptions, Origin, Symbols};
 
 use crate::{call, file_name, fixture, folder_with, function, open};
 

@@ -14,7 +14,7 @@ mod host;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use callbridge_core::loader::{Key, Module, OpenOptions, Origin};
+use callbridge_core::loader::{Key, Module, OpenOptions, Origin, Symbols};
 use callbridge_core::{Result, Scope};
 use tempfile::TempDir;
 

@@ -1,6 +1,6 @@
 //! From a script's name to an export: decorations, W and A, C++, and code against data.
 
-use callbridge_core::loader::{Key, Module};
+use callbridge_core::loader::{Key, Module, Symbols};
 
 use crate::{assert_fails, call_at, fixture, function, open};
 
@@ -60,8 +60,8 @@ fn code_and_data_are_not_confused() {
         assert_fails(function(&names, "limit", "int(void)"), &["is a variable"]);
         assert_fails(names.variable("mul", None), &["'mul'", "is a function"]);
         assert_fails(names.variable("countr", None), &["no variable 'countr'; did you mean 'counter'?"]);
-        assert!(names.is_writable(names.variable("counter", Some(4)).unwrap()));
-        assert!(!names.is_writable(names.variable("limit", Some(4)).unwrap()));
+        assert!(names.variable_at("counter", names.variable("counter", Some(4)).unwrap()).is_writable);
+        assert!(!names.variable_at("limit", names.variable("limit", Some(4)).unwrap()).is_writable);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What only DLLs have.
 
 use callbridge_core::inspect::{Cause, ExportKind, diagnose, exports, imports};
-use callbridge_core::loader::{Key, Module, OpenOptions, Origin};
+use callbridge_core::loader::{Key, Module, OpenOptions, Origin, Symbols};
 use callbridge_core::target::Toolchain;
 
 use crate::dependencies::turn;

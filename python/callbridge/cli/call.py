@@ -3,7 +3,6 @@
 import argparse
 import json
 import signal
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from callbridge._native import anatomy, evaluate, signature
 from callbridge.cli import arguments
 from callbridge.cli.options import Parser, load
 from callbridge.cli.results import plain, show
-from callbridge.cli.streams import flush_c_streams
+from callbridge.cli.streams import flush_c_streams, is_for_windows
 
 DESCRIPTION = """\
 Calls a function, then prints its result and what it wrote through pointers.
@@ -59,8 +58,9 @@ def run(command: str, words: list[str]) -> int:
 
     # Python's own handler would wait until C returns.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    outcome = call(load(options), options)
-    flush_c_streams()
+    library = load(options)
+    outcome = call(library, options)
+    flush_c_streams(library)
     if options.json:
         print(json.dumps(outcome))
         return 0
@@ -97,7 +97,7 @@ def call(library: cb.Library, options: argparse.Namespace) -> dict[str, Any]:
 
     cb.errno(0)
     returned = function(*(values[it] for it in parameters if it.direction != "out"), *rest)
-    codes = {"errno": cb.errno()} | ({"last_error": cb.last_error()} if sys.platform == "win32" else {})
+    codes = {"errno": cb.errno()} | ({"last_error": cb.last_error()} if is_for_windows(library) else {})
 
     results = list(returned) if isinstance(returned, tuple) else [returned]
     outcome = {} if anatomy(result_type).kind == "void" else {"result": plain(results.pop(0))}

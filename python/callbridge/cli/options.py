@@ -26,7 +26,10 @@ class Parser(argparse.ArgumentParser):
     def read(self, words: list[str]) -> argparse.Namespace:
         end = words.index("--") if "--" in words else len(words)
         marked = [MARK + word if NEGATIVE_NUMBER.match(word) else word for word in words[:end]]
-        return self.parse_intermixed_args(marked + [MARK + word for word in words[end + 1 :]])
+        options = self.parse_intermixed_args(marked + [MARK + word for word in words[end + 1 :]])
+        if getattr(options, "in_process", False) and (options.isolated or options.timeout is not None):
+            self.error("--in-process rules out --isolated and --timeout, which need a helper process")
+        return options
 
     def add_list(self, *names: str, metavar: str, help: str) -> None:
         """Adds an option that may be repeated."""
@@ -46,6 +49,15 @@ class Parser(argparse.ArgumentParser):
         self.add_list("--declare", metavar="C", help="read these C declarations")
         self.add_preprocessor()
         self.add_search_dirs()
+        self.add_argument(
+            "--isolated", action="store_true", help="load it in a helper process, which may crash"
+        )
+        self.add_argument("--in-process", action="store_true", help="never use a helper process")
+        self.add_argument("--timeout", type=seconds, metavar="SECONDS", help="end a call that takes longer")
+
+
+def seconds(word: str) -> float:
+    return float(word.removeprefix(MARK))
 
 
 def defines(options: argparse.Namespace) -> dict[str, str]:
@@ -60,6 +72,8 @@ def load(options: argparse.Namespace) -> cb.Library:
         include_dirs=options.include_dir,
         defines=defines(options),
         search_dirs=options.search_dir,
+        isolated=False if options.in_process else options.isolated or None,
+        timeout=options.timeout,
     )
     for text in options.declare:
         library.declare(text)

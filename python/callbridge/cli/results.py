@@ -25,7 +25,7 @@ def plain(value: Any, follow: frozenset[str] = TEXT | RECORDS) -> Any:
 def contents(data: cb.Data, follow: frozenset[str]) -> Any:
     parts = anatomy(cb.typeof(data))
     inner = anatomy(parts.inner) if parts.inner is not None else parts
-    if parts.kind == "pointer" and not (inner.kind in follow and is_readable(cb.address(data), 1)):
+    if parts.kind == "pointer" and not (inner.kind in follow and is_readable(data)):
         return hex(cb.address(data))
     if parts.kind == "array" and inner.kind not in TEXT:
         return [plain(item, follow & TEXT) for item in data]

@@ -106,7 +106,7 @@ slots! {
     fn to_float(host, this) -> Value { host.take(ffi::PyNumber_Float(this.number()?.as_ptr())) }
     fn compare(host, this, other: Value, operator: c_int) -> Value {
         match (host.object(other), CompareOp::from_raw(operator)) {
-            (Some(other), Some(operator)) => Ok(host.new_bool(operator.matches(this.address().cmp(&other.address())))),
+            (Some(other), Some(operator)) => Ok(host.new_bool(operator.matches(this.locus().cmp(&other.locus())))),
             (None, Some(operator @ (CompareOp::Eq | CompareOp::Ne))) if is_string(host, other) => {
                 let is_equal = this.equals_string(other)? == Some(true);
                 Ok(host.new_bool(is_equal == matches!(operator, CompareOp::Eq)))

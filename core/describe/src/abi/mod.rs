@@ -30,7 +30,7 @@ const MAX_FRAME: u64 = 1 << 30;
 const MAX_ALIGN: u64 = 2048;
 
 /// Where one function's arguments and result lie in a frame.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Placement {
     /// The fixed arguments, then the variadic ones.
     pub args: Vec<Passing>,
@@ -51,7 +51,7 @@ pub struct Placement {
 }
 
 /// How one value travels.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Passing {
     /// It has no bytes.
     Ignored,
@@ -75,7 +75,7 @@ pub enum Passing {
 }
 
 /// Part of a [`Passing::Split`] value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Piece {
     /// Where it starts in the value.
     pub offset: u32,
@@ -86,7 +86,7 @@ pub struct Piece {
 }
 
 /// A result on the x87's stack. In the frame it has its format in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(u32)]
 #[allow(missing_docs)]
 pub enum X87 {

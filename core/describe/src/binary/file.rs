@@ -14,7 +14,7 @@ use crate::target::Toolchain;
 use crate::{Error, error};
 
 /// The kind of thing that stops a load. JSON has these names as `missing_library` and so on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Cause {
     /// No file was found.
     MissingLibrary,
@@ -38,6 +38,8 @@ pub enum Cause {
     Unreadable,
     /// A static archive or import library cannot be made into something to load.
     Unlinkable,
+    /// The file needs a helper process, which cannot be started.
+    MissingHelper,
 }
 
 /// What is wrong with one file. The text follows the file's name in a sentence.

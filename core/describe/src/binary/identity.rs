@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use super::Cause;
 use super::file::{Flaw, Parsed};
 use crate::Target;
-use crate::target::{Arch, Os};
+use crate::target::{Arch, Os, Toolchain};
 
 /// A family of binary formats. COFF objects count as PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +78,19 @@ impl Platform {
             Format::MachO => "macOS",
         };
         Self { format, os, cpu, bits: if is_64 { 64 } else { 32 } }
+    }
+
+    /// The target that its code runs on, if callbridge knows it. A DLL is taken to follow Microsoft's rules.
+    pub fn target(self) -> Option<Target> {
+        let arch = [Arch::X86, Arch::X86_64, Arch::Aarch64, Arch::Arm]
+            .into_iter()
+            .find(|&arch| cpu_name(arch) == self.cpu)?;
+        let (os, toolchain) = match self.format {
+            Format::Elf => (Os::Linux, Toolchain::Gnu),
+            Format::MachO => (Os::MacOs, Toolchain::Gnu),
+            Format::Pe => (Os::Windows, Toolchain::Msvc),
+        };
+        Some(Target { arch, os, toolchain })
     }
 }
 

@@ -5,7 +5,7 @@ use crate::Target;
 use crate::target::Os;
 
 /// A calling convention. See [`crate::Target::convention`] for where each one counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Convention {
     /// The target's default, `cdecl`.
     #[default]

@@ -9,7 +9,7 @@ use crate::binary::Printable;
 use crate::binary::file::{Cause, File};
 
 /// One thing that is wrong.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
     /// Its kind.
     pub cause: Cause,
@@ -28,7 +28,7 @@ pub struct Problem {
 }
 
 /// What became of the search for one dependency. JSON has these names in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Status {
     /// Its file was found.
     Found,
@@ -43,7 +43,7 @@ pub enum Status {
 }
 
 /// A library that is needed, directly or not.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Dependency {
     /// What it is asked for as.
     pub name: String,
@@ -58,7 +58,7 @@ pub struct Dependency {
 }
 
 /// Whether a library would load. It displays as the tree of its dependencies, then each problem.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Diagnosis {
     /// The library's name.
     pub name: String,
@@ -68,6 +68,8 @@ pub struct Diagnosis {
     pub description: Option<String>,
     /// Whether no problem blocks the load. The library's own start-up code may still refuse.
     pub would_load: bool,
+    /// The target of the helper process that it would load in, if it is not for this process.
+    pub helper: Option<String>,
     /// Each dependency once, in the order that the loader meets them.
     pub dependencies: Vec<Dependency>,
     /// All that is wrong.
@@ -85,7 +87,8 @@ fn words(variant: impl fmt::Debug, separator: &str) -> String {
 }
 
 impl Problem {
-    pub(crate) fn new(cause: Cause, library: &str, message: String) -> Self {
+    /// One that blocks the load.
+    pub fn new(cause: Cause, library: &str, message: String) -> Self {
         let (chain, symbols, searched) = Default::default();
         Self { cause, library: library.into(), message, chain, symbols, searched, blocks_load: true }
     }
@@ -124,7 +127,15 @@ impl Diagnosis {
         let path = file.map(|file| file.path.clone());
         let description = file.and_then(|file| Some(file.identity().ok()?.to_string()));
         let would_load = !problems.iter().any(|problem| problem.blocks_load);
-        Self { name: name.into(), path, description, would_load, dependencies: Vec::new(), problems }
+        Self {
+            name: name.into(),
+            path,
+            description,
+            would_load,
+            helper: None,
+            dependencies: Vec::new(),
+            problems,
+        }
     }
 
     /// The problems that stop the load, one after another.
@@ -149,6 +160,7 @@ impl Diagnosis {
             "path": self.path.as_deref().map(text),
             "description": self.description,
             "would_load": self.would_load,
+            "helper": self.helper,
             "problems": self.problems.iter().map(Problem::to_json).collect::<Value>(),
             "dependencies": self.dependencies.iter().map(dependency).collect::<Value>(),
             "text": self.to_string(),
@@ -186,7 +198,11 @@ impl Display for Diagnosis {
             write!(f, ": {description}")?;
         }
         self.draw(f, None, "")?;
-        f.write_str(if self.would_load { "\n\nIt would load." } else { "\n\nIt would not load." })?;
+        f.write_str(if self.would_load { "\n\nIt would load" } else { "\n\nIt would not load" })?;
+        match &self.helper {
+            Some(target) => write!(f, " in a helper process for {target}."),
+            None => f.write_str("."),
+        }?;
         for problem in &self.problems {
             write!(f, "\n{}: {problem}", if problem.blocks_load { "error" } else { "warning" })?;
         }

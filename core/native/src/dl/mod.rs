@@ -127,10 +127,13 @@ impl From<libloading::Error> for LoadFailure {
 }
 
 /// What lies at an address, as far as the system knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Content {
+    /// A function.
     Code,
+    /// A variable.
     Data,
+    /// Either.
     Unknown,
 }
 
@@ -174,4 +177,18 @@ pub fn set_path(folders: impl Iterator<Item = PathBuf>) {
 #[cfg(unix)]
 pub fn image_at(address: usize) -> Option<std::ops::Range<usize>> {
     images().into_iter().find(|image| image.contains(&address))
+}
+
+/// The loaded file that holds `address`, and where that starts.
+#[cfg(unix)]
+pub fn file_at(address: usize) -> Option<(PathBuf, usize)> {
+    use std::os::unix::ffi::OsStrExt;
+    // SAFETY: any address may be asked about, and the name that comes back is a C string.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address as *const _, &raw mut info) != 0 && !info.dli_fname.is_null()).then(|| {
+            let name = std::ffi::CStr::from_ptr(info.dli_fname);
+            (OsStr::from_bytes(name.to_bytes()).into(), info.dli_fbase as usize)
+        })
+    }
 }

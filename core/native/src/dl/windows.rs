@@ -62,11 +62,21 @@ impl Handle {
 
     /// The file that it was loaded from.
     pub fn path(&self) -> Option<PathBuf> {
-        let mut path = vec![0; LONGEST_PATH];
-        // SAFETY: the buffer is as long as stated.
-        let length = unsafe { GetModuleFileNameW(self.raw as _, path.as_mut_ptr(), LONGEST_PATH as u32) };
-        (length != 0).then(|| OsString::from_wide(&path[..length as usize]).into())
+        path_of(self.raw)
     }
+}
+
+fn path_of(module: usize) -> Option<PathBuf> {
+    let mut path = vec![0; LONGEST_PATH];
+    // SAFETY: the buffer is as long as stated.
+    let length = unsafe { GetModuleFileNameW(module as _, path.as_mut_ptr(), LONGEST_PATH as u32) };
+    (length != 0).then(|| OsString::from_wide(&path[..length as usize]).into())
+}
+
+/// The loaded file that holds `address`, and where that starts.
+pub fn file_at(address: usize) -> Option<(PathBuf, usize)> {
+    let start = image_at(address)?.start;
+    Some((path_of(start)?, start))
 }
 
 /// The program's folder, and the system's.

@@ -5,7 +5,7 @@
 
 use callbridge_describe::int_name;
 
-use super::Module;
+use super::Symbols;
 use crate::binary::{Printable, demangle};
 use crate::target::Arch;
 use crate::types::{Convention, Float, Int, Kind, Signature, Type};
@@ -193,7 +193,7 @@ struct Enclosing<'a> {
 }
 
 /// The symbol of the one overload of `name` that `signature` fits best; `None` if there is no such name.
-pub fn choose<'a>(name: &str, signature: &Signature, module: &'a Module) -> Result<Option<&'a str>> {
+pub fn choose<'a>(name: &str, signature: &Signature, module: &'a dyn Symbols) -> Result<Option<&'a str>> {
     let symbols = |name: &str| -> Vec<&'a String> {
         module.export_names().iter().filter(|symbol| demangle::is_mangling_of(symbol, name)).collect()
     };

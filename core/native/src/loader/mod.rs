@@ -13,12 +13,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
 use crate::binary::Printable;
+use crate::binary::identity::Role;
 use crate::dl::{self, Handle};
-pub use crate::dl::{image_at, images};
+pub use names::{Symbols, Variable};
+
+pub use crate::dl::{Content, file_at, image_at, images};
 use crate::link::Linked;
 use crate::search::OnPath;
 use crate::sys::errno;
 use crate::target::Toolchain;
+use crate::types::Signature;
 use crate::{ON_WINDOWS, Result, Target, files, search};
 
 /// What to load.
@@ -46,12 +50,36 @@ pub struct OpenOptions {
 }
 
 /// How an export is asked for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Key<'a> {
     /// By name.
     Name(&'a str),
     /// By its number in a DLL.
     Ordinal(u16),
+}
+
+impl Origin {
+    /// The file that it names, with its target, if that is a library for another processor or system.
+    pub fn foreign_file(&self, search_dirs: &[PathBuf]) -> Option<(PathBuf, Target)> {
+        let name = match self {
+            Self::Process => return None,
+            Self::One(name) => Path::new(name),
+            Self::Many(names) => names.first().filter(|_| names.len() == 1)?,
+        };
+        let file = search::find(name, search_dirs)?.into_file()?;
+        let identity = file.identity().ok()?;
+        let is_loadable = matches!(identity.role, Role::Library | Role::ImportLibrary);
+        let target =
+            identity.platform?.target().filter(|target| !target.shares_process_with(Target::HOST))?;
+        is_loadable.then_some((file.path, target))
+    }
+}
+
+/// The file that holds callbridge's own code: a script's module, or a program.
+pub fn own_file() -> Option<PathBuf> {
+    let (path, _) = file_at(own_file as *const () as usize)?;
+    // A program is known by the name that it was started with, which may have no folder.
+    if path.components().count() > 1 { std::path::absolute(path).ok() } else { std::env::current_exe().ok() }
 }
 
 /// What a module holds until it is closed. The fields are released in this order.
@@ -145,19 +173,19 @@ impl Module {
         action(&self.resources.read().unwrap_or_else(PoisonError::into_inner).as_ref()?.handle)
     }
 
+    /// The address of the function that `key` means, given how it will be called.
+    pub fn function(&self, key: Key, signature: &Signature) -> Result<usize> {
+        <dyn Symbols>::function(self, key, signature)
+    }
+
+    /// The address of the variable `name`, which must have at least `size` bytes where its size is known.
+    pub fn variable(&self, name: &str, size: Option<u64>) -> Result<usize> {
+        <dyn Symbols>::variable(self, name, size).map(|variable| variable.address)
+    }
+
     /// The addresses of its own file.
     pub fn image(&self) -> Option<std::ops::Range<usize>> {
         image_at(self.with_handle(Handle::address_inside)?)
-    }
-
-    /// What messages call it.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The file that was loaded. The process and linked static code have none.
-    pub fn path(&self) -> Option<&Path> {
-        self.system_path.as_deref().filter(|_| self.kind == ModuleKind::Shared)
     }
 
     /// Whether it is a part of Windows that takes `char` text in the ANSI code page.
@@ -171,11 +199,6 @@ impl Module {
         });
         let is_utf8 = UTF8.iter().any(|name| self.name.eq_ignore_ascii_case(name));
         ON_WINDOWS && (self.kind == ModuleKind::Process || is_system) && !is_utf8
-    }
-
-    /// The rules that it was compiled by.
-    pub fn target(&self) -> Target {
-        if ON_WINDOWS { Target { toolchain: self.windows().toolchain, ..Target::HOST } } else { Target::HOST }
     }
 
     fn windows(&self) -> &WindowsFacts {
@@ -197,16 +220,6 @@ impl Module {
         ON_WINDOWS.then(|| self.windows().errno).flatten().unwrap_or(errno::OWN)
     }
 
-    /// The address of exactly this export.
-    pub fn symbol(&self, key: Key) -> Option<usize> {
-        self.with_handle(|handle| match key {
-            Key::Ordinal(ordinal) => handle.ordinal(ordinal),
-            Key::Name(name) => {
-                handle.symbol(name).or_else(|| ON_WINDOWS.then(|| self.unexported_symbol(handle, name))?)
-            }
-        })
-    }
-
     /// On Windows, a name that the module answers to although its file does not export it.
     fn unexported_symbol(&self, handle: &Handle, name: &str) -> Option<usize> {
         if let Some(&(_, ordinal)) = self.ordinals.iter().find(|(known, _)| known == name) {
@@ -225,8 +238,38 @@ impl Module {
         applies.then(|| [search::windows_c_runtime()].into_iter().chain(PROCESS_DLLS)).into_iter().flatten()
     }
 
-    /// The names that it exports, sorted.
-    pub fn export_names(&self) -> &[String] {
+    /// Like [`Module::close`], and gives the addresses of the files that went with it.
+    pub fn close_and_list(&self) -> Result<(bool, Vec<std::ops::Range<usize>>)> {
+        let (mut before, is_gone, after) = (images(), self.close()?, images());
+        before.retain(|image| !after.contains(image));
+        Ok((is_gone, before))
+    }
+
+    /// Unloads the library and runs its finalisers. False if something else still holds it.
+    /// No call into it may be running, and no address from it may be used afterwards.
+    pub fn close(&self) -> Result<bool> {
+        let resources = self.resources.write().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(resources) = resources {
+            history::release(&resources.handle);
+        }
+        Ok(self.system_path.as_ref().is_some_and(|path| dl::loaded(path.as_os_str()).is_none()))
+    }
+}
+
+impl Symbols for Module {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.system_path.as_deref().filter(|_| self.kind == ModuleKind::Shared)
+    }
+
+    fn target(&self) -> Target {
+        if ON_WINDOWS { Target { toolchain: self.windows().toolchain, ..Target::HOST } } else { Target::HOST }
+    }
+
+    fn export_names(&self) -> &[String] {
         self.export_names.get_or_init(|| {
             let own = self.system_path.clone().or_else(|| self.with_handle(Handle::path));
             let runtime =
@@ -243,28 +286,41 @@ impl Module {
         })
     }
 
-    /// Whether the variable at `address` may be written.
-    pub fn is_writable(&self, address: usize) -> bool {
-        dl::is_writable(address)
+    fn symbol(&self, key: Key) -> Option<usize> {
+        self.with_handle(|handle| match key {
+            Key::Ordinal(ordinal) => handle.ordinal(ordinal),
+            Key::Name(name) => {
+                handle.symbol(name).or_else(|| ON_WINDOWS.then(|| self.unexported_symbol(handle, name))?)
+            }
+        })
     }
 
-    /// Whether each thread has its own copy of the variable that [`Module::variable`] found at `address`.
-    /// That gives the copy of the thread which asks, and it lies in no image. A DLL cannot export such a variable.
-    pub fn is_thread_local(&self, address: usize) -> bool {
-        cfg_select! {
+    fn content(&self, address: usize) -> Content {
+        dl::content(address)
+    }
+
+    fn owns(&self, address: usize) -> bool {
+        self.kind == ModuleKind::Process
+            || self.with_handle(|handle| Some(handle.owns(address))) == Some(true)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn variable_at(&self, symbol: &str, address: usize) -> Variable {
+        // Only ELF records a variable's size, and lets the program hold a copy of it. Linked code binds to its
+        // own definitions, whatever the program has.
+        let (size, address) = cfg_select! {
+            target_os = "linux" => (
+                dl::variable_size(address),
+                if self.kind == ModuleKind::Linked { address } else { dl::live_variable(symbol, address) },
+            ),
+            _ => (None, address),
+        };
+        // A thread's own copy lies in no image. A DLL cannot export such a variable.
+        let is_thread_local = cfg_select! {
             target_os = "macos" => !dl::lies_in_any_image(address),
             _ => !ON_WINDOWS && image_at(address).is_none(),
-        }
-    }
-
-    /// Unloads the library and runs its finalisers. False if something else still holds it.
-    /// No call into it may be running, and no address from it may be used afterwards.
-    pub fn close(&self) -> Result<bool> {
-        let resources = self.resources.write().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(resources) = resources {
-            history::release(&resources.handle);
-        }
-        Ok(self.system_path.as_ref().is_some_and(|path| dl::loaded(path.as_os_str()).is_none()))
+        };
+        Variable { address, size, is_writable: dl::is_writable(address), is_thread_local }
     }
 }
 

@@ -1,15 +1,15 @@
 //! From the name that a script gives to the export that it means.
 
 use std::fmt::{self, Display};
+use std::path::Path;
 
-use super::{Key, Module, ModuleKind, cxx};
+use super::{Content, Key, cxx};
 use crate::binary::Printable;
 use crate::binary::demangle::{self, Decorated};
-use crate::dl::{self, Content};
 use crate::suggest::did_you_mean;
-use crate::target::Arch;
+use crate::target::{Arch, Os};
 use crate::types::{Convention, Int, Signature, Type};
-use crate::{Error, ON_WINDOWS, Result, Target, abi, bail, error};
+use crate::{Error, Result, Target, abi, bail, error};
 
 impl Display for Key<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -29,20 +29,53 @@ fn text_suffix(ty: &Type) -> Option<char> {
     }
 }
 
-impl Module {
+/// The exports of a loaded library, in whichever process it lies.
+pub trait Symbols {
+    /// What messages call it.
+    fn name(&self) -> &str;
+    /// The file that was loaded. The process and linked static code have none.
+    fn path(&self) -> Option<&Path>;
+    /// The rules that it was compiled by.
+    fn target(&self) -> Target;
+    /// The names that it exports, sorted.
+    fn export_names(&self) -> &[String];
+    /// The address of exactly this export.
+    fn symbol(&self, key: Key) -> Option<usize>;
+    /// What lies at an address that [`Symbols::symbol`] gave.
+    fn content(&self, address: usize) -> Content;
+    /// Whether that is its own, rather than of a library that it needs.
+    fn owns(&self, address: usize) -> bool;
+    /// What else is known of the variable that is exported as `symbol`.
+    fn variable_at(&self, symbol: &str, address: usize) -> Variable;
+}
+
+/// An exported variable.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct Variable {
+    /// Where the library's code finds it, on the thread that asked.
+    pub address: usize,
+    /// Its size, where the file records one.
+    pub size: Option<u64>,
+    /// Whether it may be written.
+    pub is_writable: bool,
+    /// Whether each thread has its own copy.
+    pub is_thread_local: bool,
+}
+
+impl dyn Symbols + '_ {
     /// The address of the function that `key` means, given how it will be called.
     ///
     /// A name is tried as it is, then decorated (`_f@8`), then with `W` or `A` added, then as C++.
     pub fn function(&self, key: Key, signature: &Signature) -> Result<usize> {
-        let why = if ON_WINDOWS { "" } else { ": only DLLs number their exports" };
+        let why = if self.target().os == Os::Windows { "" } else { ": only DLLs number their exports" };
         let address = match key {
             Key::Ordinal(_) => {
-                self.symbol(key).ok_or_else(|| error!(Symbol, "{} has no {key}{why}", self.name))?
+                self.symbol(key).ok_or_else(|| error!(Symbol, "{} has no {key}{why}", self.name()))?
             }
             Key::Name(name) => self.named_function(name, signature)?,
         };
-        if dl::content(address) == Content::Data {
-            bail!(Symbol, "{key} in {} is a variable (data), not a function: use var()", self.name);
+        if self.content(address) == Content::Data {
+            bail!(Symbol, "{key} in {} is a variable (data), not a function: use var()", self.name());
         }
         Ok(address)
     }
@@ -50,10 +83,8 @@ impl Module {
     fn named_function(&self, name: &str, signature: &Signature) -> Result<usize> {
         if let Some(address) = self.c_function(name, signature)? {
             // The C library's `log` must not hide a C++ function of that name in the library itself.
-            let is_own =
-                self.kind == ModuleKind::Process || self.with_handle(|h| Some(h.owns(address))) == Some(true);
             let own_overload = || self.symbol(Key::Name(cxx::choose(name, signature, self).ok()??));
-            return Ok(if is_own { address } else { own_overload().unwrap_or(address) });
+            return Ok(if self.owns(address) { address } else { own_overload().unwrap_or(address) });
         }
         let mut suffixes = signature.types().filter_map(text_suffix);
         if let Some(suffix) = suffixes.next().filter(|&first| suffixes.all(|other| other == first))
@@ -75,7 +106,7 @@ impl Module {
             Symbol,
             "{} has no function {}; did you mean {}? A signature with only wchar_t strings picks the W form, \
              and one with only char strings the A form",
-            self.name,
+            self.name(),
             Key::Name(name),
             variants.iter().map(|variant| Key::Name(variant).to_string()).collect::<Vec<_>>().join(" or "),
         )
@@ -114,7 +145,7 @@ impl Module {
             bail!(
                 Symbol,
                 "{symbol} in {} takes {bytes} bytes of arguments, but the signature has {counted}",
-                self.name
+                self.name()
             );
         }
         let (word, agrees) = match is_fastcall {
@@ -125,33 +156,28 @@ impl Module {
             bail!(
                 Symbol,
                 "{symbol} in {} pops its {bytes} bytes of arguments as {word}: put {word} in the signature",
-                self.name
+                self.name()
             );
         }
         Ok(())
     }
 
-    /// The address of the variable `name`, which must have at least `size` bytes where its size is known.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-    pub fn variable(&self, name: &str, size: Option<u64>) -> Result<usize> {
+    /// The variable `name`, which must have at least `size` bytes where its size is known.
+    pub fn variable(&self, name: &str, size: Option<u64>) -> Result<Variable> {
         let key = Key::Name(name);
         let mangled = || self.export_names().iter().find(|symbol| demangle::is_mangling_of(symbol, name));
         let found = self.spelling(name).or_else(|| self.spelling(mangled()?));
         let (symbol, address) = found.ok_or_else(|| self.no_such("variable", name))?;
-        if dl::content(address) == Content::Code {
-            bail!(Symbol, "{key} in {} is a function, not a variable (data): use func()", self.name);
+        if self.content(address) == Content::Code {
+            bail!(Symbol, "{key} in {} is a function, not a variable (data): use func()", self.name());
         }
-        // Only ELF records a variable's size, and lets the program hold a copy of it.
-        #[cfg(target_os = "linux")]
-        match (dl::variable_size(address), size) {
+        let variable = self.variable_at(symbol, address);
+        match (variable.size, size) {
             (Some(has), Some(wanted)) if has < wanted => {
-                bail!(Symbol, "{key} in {} has {has} bytes, too few for a type of {wanted}", self.name)
+                bail!(Symbol, "{key} in {} has {has} bytes, too few for a type of {wanted}", self.name())
             }
-            // Linked code binds to its own definitions, whatever the program has.
-            _ if self.kind == ModuleKind::Linked => {}
-            _ => return Ok(dl::live_variable(symbol, address)),
+            _ => Ok(variable),
         }
-        Ok(address)
     }
 
     fn no_such(&self, what: &str, name: &str) -> Error {
@@ -170,6 +196,6 @@ impl Module {
             }
             None => did_you_mean(name, &names),
         };
-        error!(Symbol, "{} has no {what} {}{hint}", self.name, Key::Name(name))
+        error!(Symbol, "{} has no {what} {}{hint}", self.name(), Key::Name(name))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Module, ModuleKind, OpenOptions, Origin, Resources, dependency_folders, history};
+use super::{Module, ModuleKind, OpenOptions, Origin, Resources, Symbols, dependency_folders, history};
 use crate::binary::Printable;
 use crate::binary::file::File;
 use crate::binary::identity::Role;
@@ -12,7 +12,23 @@ use crate::link::{self, Linked};
 use crate::search::{self, Found, OnPath};
 use crate::{Error, ON_WINDOWS, Result, bail, error};
 
+/// How a message shows Windows' `ERROR_INVALID_ADDRESS`.
+const INVALID_ADDRESS: &str = "(os error 487)";
+
 impl Module {
+    /// Like [`Module::open`]. A DLL with no relocations needs its own addresses, so if those are taken, it tries again
+    /// once `make_room` says that it has given some back.
+    pub fn open_with_room(
+        origin: &Origin,
+        options: &OpenOptions,
+        make_room: impl FnOnce() -> bool,
+    ) -> Result<Self> {
+        Self::open(origin, options).or_else(|error| {
+            let wants_its_address = ON_WINDOWS && error.to_string().contains(INVALID_ADDRESS);
+            if wants_its_address && make_room() { Self::open(origin, options) } else { Err(error) }
+        })
+    }
+
     /// Loads a library and runs its initialisers. An error explains what stopped it.
     pub fn open(origin: &Origin, options: &OpenOptions) -> Result<Self> {
         let absolute = |dir| std::path::absolute(dir).unwrap_or_else(|_| ".".into());

@@ -60,6 +60,38 @@ pub struct Caller {
     pub(super) interface: Option<Box<libffi::Interface>>,
 }
 
+/// All that a [`Caller`] is made from, as data that another process can be sent.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Recipe {
+    /// Where the arguments and the result lie in a frame.
+    pub placement: Placement,
+    convention: Convention,
+    libffi: Option<libffi::Description>,
+}
+
+impl Recipe {
+    /// That for calls of `signature` whose variadic arguments have the promoted `variadic_types`. libffi
+    /// describes only this platform, so any other gets the direct back end.
+    pub fn new(
+        target: Target,
+        signature: &Signature,
+        variadic_types: &[Type],
+        backend: Backend,
+    ) -> Result<Self> {
+        let convention = target.convention(signature.convention);
+        if (backend == Backend::Direct && HAS_DIRECT) || !target.shares_process_with(Target::HOST) {
+            return Ok(Self {
+                placement: abi::place(target, signature, variadic_types)?,
+                convention,
+                libffi: None,
+            });
+        }
+        let placement = abi::place_flat(target, signature, variadic_types)?;
+        let libffi = Some(libffi::Description::new(target, signature, variadic_types, &placement)?);
+        Ok(Self { placement, convention, libffi })
+    }
+}
+
 /// A call that C did not finish as its signature promised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault(NonZeroI32);
@@ -72,16 +104,26 @@ impl Caller {
         variadic_types: &[Type],
         backend: Backend,
     ) -> Result<Self> {
-        if (target.arch, target.os) != (Target::HOST.arch, Target::HOST.os) {
+        if !target.shares_process_with(Target::HOST) {
             bail!(Declaration, "code for {target} cannot be called from a process for {}", Target::HOST);
         }
-        let convention = target.convention(signature.convention);
-        if backend == Backend::Direct && HAS_DIRECT {
-            return Ok(Self::direct(abi::place(target, signature, variadic_types)?, convention));
-        }
-        let placement = abi::place_flat(target, signature, variadic_types)?;
-        let interface = Some(libffi::Interface::new(target, signature, variadic_types, &placement)?);
+        Self::of(Recipe::new(target, signature, variadic_types, backend)?)
+    }
+
+    /// Prepares calls by a recipe for this platform.
+    pub fn of(Recipe { placement, convention, libffi }: Recipe) -> Result<Self> {
+        let Some(description) = libffi else { return Ok(Self::direct(placement, convention)) };
+        let interface = Some(libffi::Interface::new(description)?);
         Ok(Self { routine: libffi::call, placement, convention, interface })
+    }
+
+    /// One that only holds a placement, for code that lies in another process. Each call fails.
+    pub fn inert(placement: Placement) -> Self {
+        extern "C" fn refuse(_: *mut u8, _: usize, _: &Caller) -> i32 {
+            EXCEPTION.set("a refusal: this operation cannot run code that lies in a helper process".into());
+            ESCAPED
+        }
+        Self { routine: refuse, placement, convention: Convention::C, interface: None }
     }
 
     pub(super) fn direct(placement: Placement, convention: Convention) -> Self {

@@ -45,3 +45,12 @@ pub fn describe(code: c_int) -> String {
     let text = unsafe { std::ffi::CStr::from_ptr(strerror(code)) };
     format!("{} (errno {code})", text.to_string_lossy())
 }
+
+/// What `errno` means, or else what `GetLastError()` does. `None` if both are zero.
+pub fn describe_either(errno: c_int, last_error: u32) -> Option<String> {
+    match (errno, last_error) {
+        (0, 0) => None,
+        (0, code) => Some(std::io::Error::from_raw_os_error(code.cast_signed()).to_string()),
+        (code, _) => Some(describe(code)),
+    }
+}

@@ -31,7 +31,9 @@ mod unwinding;
 #[allow(unsafe_code)]
 pub mod va_list;
 
-pub use caller::{Backend, Caller, Fault};
+pub use caller::{Backend, Caller, Fault, Recipe};
+#[cfg(windows)]
+pub use direct::let_faults_through;
 pub(crate) use float_mode::keeping_float_mode;
 pub use probe::is_readable;
 pub use reserve::Reservation;

@@ -26,6 +26,12 @@ impl Reservation {
             .filter(|made| start.is_none_or(|start| made.0.contains(&start)))
     }
 
+    /// Sets aside the pages that a file lay in.
+    pub fn of(image: &Range<usize>) -> Option<Self> {
+        let start = image.start / 4096 * 4096;
+        Self::new(Some(start), image.end - start)
+    }
+
     /// Its addresses.
     pub fn range(&self) -> Range<usize> {
         self.0.clone()

@@ -40,6 +40,15 @@ impl<'a> Incoming<'a> {
         Self { start, start_size, find_other, asks_to_unwind: Cell::new(false) }
     }
 
+    /// Runs `handler` on a `frame` that lies together, and says whether it asked to unwind.
+    pub fn serve_copy(frame: &mut [u8], handler: &dyn Handler) -> bool {
+        let start = frame.as_mut_ptr();
+        let find = |offset: u32| start.wrapping_add(offset as usize);
+        let incoming = Incoming::new(start, 0, &find);
+        handler.call(&incoming);
+        incoming.asks_to_unwind.get()
+    }
+
     /// Asks that C not go on once the handler has returned: the innermost [`Caller::call`] of this thread
     /// then fails at once. Unless [`super::can_unwind`] is true, this does nothing.
     pub fn unwind(&self) {

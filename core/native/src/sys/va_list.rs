@@ -1,45 +1,39 @@
-//! Reading a `va_list`, and handing one on. An object of the type has [`Target::va_list`]'s extent.
+//! Reading a `va_list`. An object of the type has [`Target::va_list`]'s extent.
 
 use crate::target::{Arch, FloatFormat, Os};
 use crate::types::{Kind, Type};
 use crate::{Result, Target, bail};
 
 /// Whether a `va_list` is a record that a parameter points to, rather than a pointer itself.
-fn is_record() -> bool {
-    Target::HOST.va_list().size > Target::HOST.pointer_size()
+pub fn is_record(target: Target) -> bool {
+    target.va_list().size > target.pointer_size()
 }
 
-/// Fills the object at `list` from a `va_list` parameter, as `va_copy` would.
-///
-/// # Safety
-/// `word` is such a parameter of a call still running, and `list` can be written.
-pub unsafe fn from_argument(word: usize, list: *mut u8) {
-    let from = if is_record() { word as *const u8 } else { (&raw const word).cast() };
-    // SAFETY: either way `from` points to a `va_list` object.
-    unsafe { list.copy_from(from, Target::HOST.va_list().size as usize) }
+/// What [`next`] must know of an argument's type.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Scalar {
+    format: Option<FloatFormat>,
+    size: usize,
 }
 
-/// What to pass for a `va_list` parameter. As in C, the callee may use the object up.
-///
-/// # Safety
-/// `list` points to a `va_list` object.
-pub unsafe fn as_argument(list: *mut u8) -> usize {
-    // SAFETY: where it is no record, the object is one pointer.
-    if is_record() { list as usize } else { unsafe { list.cast::<usize>().read_unaligned() } }
+impl Scalar {
+    /// That of the promoted type `ty`.
+    pub fn new(target: Target, ty: &Type) -> Result<Self> {
+        let format = match ty.kind() {
+            Kind::Float(float) => Some(target.float_format(*float)),
+            Kind::Bool | Kind::Int(_) | Kind::Enum(_) | Kind::Pointer(_) => None,
+            _ => bail!(Type, "only numbers and pointers can be read from a va_list, not '{ty}'"),
+        };
+        Ok(Self { format, size: ty.extent(target)?.size as usize })
+    }
 }
 
-/// `va_arg`: copies the next argument, a scalar of the promoted type `ty`, to `out`.
+/// `va_arg`: the bytes of the next argument.
 ///
 /// # Safety
-/// `list` points to an aligned `va_list` object whose next argument has that type, and `out` has room for it.
-pub unsafe fn next(list: *mut u8, target: Target, ty: &Type, out: *mut u8) -> Result<()> {
-    let format = match ty.kind() {
-        Kind::Float(float) => Some(target.float_format(*float)),
-        Kind::Bool | Kind::Int(_) | Kind::Enum(_) | Kind::Pointer(_) => None,
-        _ => bail!(Type, "only numbers and pointers can be read from a va_list, not '{ty}'"),
-    };
-    let extent = ty.extent(target)?;
-    let size = extent.size as usize;
+/// `list` points to an aligned `va_list` object whose next argument is such a scalar.
+pub unsafe fn next(list: *mut u8, Scalar { format, size }: Scalar) -> [u8; 16] {
+    let (target, mut bytes) = (Target::HOST, [0; 16]);
     // SAFETY: each arm views `list` as this platform's `va_list`, which holds the argument.
     unsafe {
         let from = match (target.arch, target.os) {
@@ -51,9 +45,9 @@ pub unsafe fn next(list: *mut u8, target: Target, ty: &Type, out: *mut u8) -> Re
             (Arch::X86, _) if format != Some(FloatFormat::Quad) => take(&mut *list.cast(), size, 4),
             _ => take(&mut *list.cast(), size, size),
         };
-        out.copy_from(from, size);
+        bytes[..size].as_mut_ptr().copy_from(from, size);
     }
-    Ok(())
+    bytes
 }
 
 /// Steps `stack` over the words of one argument, and gives its address.

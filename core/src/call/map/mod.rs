@@ -9,15 +9,16 @@ use std::time::{Duration, Instant};
 
 use typed::{Lane, Work};
 
+use super::abroad::{Copied, Trip};
 use super::frame::{Frame, Room};
 use super::held::Held;
 use super::results::Returned;
 use super::run;
 use crate::abi::Passing;
-use crate::convert::aggregate;
+use crate::convert::{abroad, aggregate};
 use crate::host::{Fact, Host, mismatch};
 use crate::memory::{self, Data};
-use crate::process::{Code, Fault, Place, Thread};
+use crate::process::{self, Code, Fault, Passage, Place, Rows, Thread};
 use crate::shape::{Form, Namespace, Shape, Slot, TypeRef};
 use crate::types::{Convention, Direction, Kind, Param, Signature, Type};
 use crate::value::{Function, Role};
@@ -32,6 +33,8 @@ const LARGEST_BATCH: usize = 4096;
 #[derive(Clone, Copy)]
 struct Column<'p> {
     slot: &'p Slot,
+    /// That of its argument. The results come after the last.
+    position: usize,
     items: Place<'p>,
     /// The size of one item.
     size: usize,
@@ -52,6 +55,7 @@ pub fn map<H: Host>(
         return Err(mismatch(host, "a C function", function));
     };
     let shape = namespace.govern(function.shape().into())?.shape;
+    abroad::check_function(function.shape(), shape)?;
     let plan = shape.plan()?;
     let (label, result) = (function.label(), plan.result.shape());
     let is_simple =
@@ -77,7 +81,7 @@ pub fn map<H: Host>(
                 return run::put(function, slot, position, frame, Some(value), &mut held);
             }
             let pointer = slot.shape().const_pointer();
-            inputs.push(column(host, slot, pointer, value, &mut rows, &mut held)?);
+            inputs.push(column(host, (slot, position), pointer, value, &mut rows, &mut held)?);
             Ok(())
         };
         add().map_err(|error| function.at_argument(error, plan, position))?;
@@ -98,8 +102,14 @@ pub fn map<H: Host>(
                 Some(out) => host.own(out),
                 None => memory::zeroed(host, TypeRef { shape: element.array(), length: rows })?.value,
             };
-            let output =
-                column(host, &plan.result, element.pointer(), host.borrow(&results), &mut rows, &mut held);
+            let output = column(
+                host,
+                (&plan.result, plan.inputs),
+                element.pointer(),
+                host.borrow(&results),
+                &mut rows,
+                &mut held,
+            );
             (Some(output.map_err(|error| error.at("map's 'out'"))?), results)
         }
     };
@@ -107,7 +117,10 @@ pub fn map<H: Host>(
     let by_reference = plan.arguments.iter().any(|slot| matches!(slot.passing, Passing::Indirect { .. }));
     let pristine = by_reference.then(|| frame.place.bytes(plan.frame_size).to_vec());
     let job = Job { pristine, function, frame, inputs: &inputs, output, rows: rows.unwrap_or(0) };
-    let outcome = job.run(&held);
+    let outcome = match &plan.passage {
+        None => job.run(&held),
+        Some(passage) => job.run_in_helper(passage, &mut held)?,
+    };
     let failure = held.failure(function);
     if let Some(data) =
         Data::within(&host, host.borrow(&results)).filter(|_| can_link && result.has_pointers())
@@ -148,7 +161,7 @@ fn holds_pointers<H: Host>(host: H, list: H::Value) -> Result<bool> {
 /// Holds `value` as an array that a `pointer` may point to, with as many `rows` as the others.
 fn column<'a, H: Host>(
     host: H,
-    slot: &'a Slot,
+    (slot, position): (&'a Slot, usize),
     pointer: &'a Shape,
     value: H::Value,
     rows: &mut Option<usize>,
@@ -168,9 +181,9 @@ fn column<'a, H: Host>(
     if element.is_raw() && !is_exact {
         return Err(mismatch(host, &format!("an array of '{}'", element.ty().unqualified()), value));
     }
-    let address = held.pointer(pointer, Some(length.saturating_mul(size)), 0, value)?;
-    // SAFETY: `held` checked that so many items lie there, and keeps them in place.
-    Ok(Column { slot, items: unsafe { element.process().memory(address, length * size) }, size })
+    let address = held.pointer(pointer, Some(length.saturating_mul(size)), position, value)?;
+    // SAFETY: `held` checked that so many items lie there, and keeps them in place. A helper's are touched only there.
+    Ok(Column { slot, position, items: unsafe { element.process().memory(address, length * size) }, size })
 }
 
 /// The loop itself. It runs outside the interpreter.
@@ -232,6 +245,30 @@ impl Job<'_> {
         })
     }
 
+    /// Has the helper do the loop. It fails if that has ended.
+    fn run_in_helper<H: Host>(&self, passage: &Passage, held: &mut Held<'_, H>) -> Result<Result<()>> {
+        let trip = Trip::new(self.function, self.frame, passage, held)?;
+        let there = |&Column { slot, position, items, size }: &Column<'_>| {
+            let copy = held.copies().find(|copied| copied.position == position).map(Copied::copy_of_address);
+            let is_signed = slot.form.integer().is_some_and(|(_, signed)| signed);
+            process::Column { at: slot.at, address: copy.unwrap_or(items.address()), size, is_signed }
+        };
+        let mut rows = Rows {
+            range: 0..self.rows,
+            inputs: self.inputs.iter().map(there).collect(),
+            output: self.output.as_ref().map(there),
+        };
+        let mut outcome = Ok(());
+        while !rows.range.is_empty() && outcome.is_ok() {
+            outcome = trip.run(*held.host, &held.uses, Some(rows.clone().into()))?.and_then(|next| {
+                rows.range.start = next.max(rows.range.start + 1);
+                if rows.range.is_empty() { Ok(()) } else { held.host.check_interrupt() }
+            });
+        }
+        let finished = trip.finish(held);
+        Ok(outcome.and(finished))
+    }
+
     fn in_batches<H: Host>(
         &self,
         held: &Held<'_, H>,
@@ -264,11 +301,11 @@ impl Job<'_> {
             if let Some(pristine) = &self.pristine {
                 frame.place.write_bytes(pristine);
             }
-            for &Column { slot, items, size } in self.inputs {
+            for &Column { slot, items, size, .. } in self.inputs {
                 frame.put_bytes(slot, items.at(row * size).bytes(size));
             }
             frame.call::<false>(self.function)?;
-            if let Some(Column { slot, items, size }) = self.output {
+            if let Some(Column { slot, items, size, .. }) = self.output {
                 items.at(row * size).write_bytes(frame.value(slot).bytes(size));
             }
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use callbridge_core::Result;
 use callbridge_core::inspect::{diagnose, exports, imports};
-use callbridge_core::loader::{Key, Module, OpenOptions, Origin};
+use callbridge_core::loader::{Key, Module, OpenOptions, Origin, Symbols};
 
 use super::Workshop;
 use crate::{assert_fails, assert_says, call, is_alone_in, open};

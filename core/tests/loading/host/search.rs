@@ -1,7 +1,7 @@
 //! Linux's ways of naming and finding a library.
 
 use callbridge_core::inspect::{Cause, diagnose};
-use callbridge_core::loader::{Key, Module, OpenOptions, Origin};
+use callbridge_core::loader::{Key, Module, OpenOptions, Origin, Symbols};
 
 use super::Workshop;
 use crate::{assert_fails, call, is_alone_in, open, open_in};

@@ -1,5 +1,7 @@
 //! Catching an exception at a routine, by structured exception handling: C++'s, Delphi's and the processor's.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crate::sys::caller::EXCEPTION;
 
 pub(super) const CONTINUE_SEARCH: i32 = 1;
@@ -7,6 +9,13 @@ pub(super) const CONTINUE_SEARCH: i32 = 1;
 /// The flags of a record that is passing through on its way to another handler.
 const UNWINDING: u32 = 0x6;
 const MINGW_THROW: u32 = 0x2047_4343;
+
+static LETS_FAULTS_THROUGH: AtomicBool = AtomicBool::new(false);
+
+/// From now on a call catches only the exceptions that a language throws, and the processor's end the process.
+pub fn let_faults_through() {
+    LETS_FAULTS_THROUGH.store(true, Relaxed);
+}
 
 /// An `EXCEPTION_RECORD`.
 #[repr(C)]
@@ -28,6 +37,7 @@ pub(super) extern "C" fn accept(record: &ExceptionRecord) -> bool {
     let description = match record.code {
         0xe06d_7363 | MINGW_THROW => "a C++ exception".into(),
         0x0eed_fade | 0xe046_5043 => "a Pascal exception".into(),
+        0xc000_0000..0xd000_0000 if LETS_FAULTS_THROUGH.load(Relaxed) => return false,
         0xc000_0005 => {
             let action = ["reading", "writing", "executing"][record.details[0].min(2)];
             format!("an access violation {action} address {:#x}", record.details[1])

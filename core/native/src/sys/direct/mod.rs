@@ -42,3 +42,6 @@ mod thunks;
 pub(super) use cpu::routine;
 #[cfg(not(target_arch = "arm"))]
 pub(super) use {cpu::entry, thunks::map_thunks};
+
+#[cfg(windows)]
+pub use exception::let_faults_through;

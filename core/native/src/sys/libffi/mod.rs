@@ -17,7 +17,7 @@ use stand_in::StandIn;
 use super::caller::Caller;
 use super::trampoline::{Incoming, Thunk};
 use crate::abi::Placement;
-use crate::types::{Kind, Param, Signature, Type};
+use crate::types::{Convention, Kind, Param, Signature, Type};
 use crate::{Result, Target, abi, bail};
 
 /// libffi's description of one signature.
@@ -36,28 +36,43 @@ unsafe impl Send for Interface {}
 // SAFETY: as above.
 unsafe impl Sync for Interface {}
 
-impl Interface {
+/// What libffi is to be told of one signature.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) struct Description {
+    abi: raw::ffi_abi,
+    result: StandIn,
+    /// libffi's arguments, each with where it lies in a frame.
+    args: Vec<(u32, StandIn)>,
+    /// How many of them are fixed, if the function is variadic.
+    fixed: Option<u32>,
+    /// That of `ffi_call` itself.
+    guard: Placement,
+}
+
+impl Description {
     /// Describes calls of `signature`, whose frames have the `flat` placement.
-    pub fn new(
-        target: Target,
-        signature: &Signature,
-        variadic: &[Type],
-        flat: &Placement,
-    ) -> Result<Box<Self>> {
+    pub fn new(target: Target, signature: &Signature, variadic: &[Type], flat: &Placement) -> Result<Self> {
         let (abi, result, args) = stand_in::of_call(target, signature, variadic)?;
         let fixed = args.iter().filter(|(index, _)| *index < signature.params.len()).count() as u32;
-        let (offsets, args): (Vec<_>, Vec<_>) =
-            args.into_iter().map(|(index, arg)| (flat.args[index].at(), arg)).unzip();
+        let args = args.into_iter().map(|(index, arg)| (flat.args[index].at(), arg)).collect();
         let void = Type::new(Kind::Void);
         let ffi_call = Signature::new(void.clone(), vec![Param::new(void.pointer()); 4]);
-        let guard = Caller::direct(abi::place(target, &ffi_call, &[])?, ffi_call.convention);
+        let guard = abi::place(target, &ffi_call, &[])?;
+        Ok(Self { abi, result, args, fixed: signature.variadic.then_some(fixed), guard })
+    }
+}
+
+impl Interface {
+    pub fn new(Description { abi, result, args, fixed, guard }: Description) -> Result<Box<Self>> {
+        let (offsets, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
+        let guard = Caller::direct(guard, Convention::C);
         let mut this = Box::new(Self { cif: ffi_cif::default(), offsets, lists: Vec::new(), guard });
         let (count, result, args) = (args.len() as u32, this.list(&[result]), this.list(&args));
         // SAFETY: the interface keeps both lists for as long as `cif`, and the first holds one type.
         let status = unsafe {
-            match signature.variadic {
-                true => raw::ffi_prep_cif_var(&mut this.cif, abi, fixed, count, *result, args),
-                false => raw::ffi_prep_cif(&mut this.cif, abi, count, *result, args),
+            match fixed {
+                Some(fixed) => raw::ffi_prep_cif_var(&mut this.cif, abi, fixed, count, *result, args),
+                None => raw::ffi_prep_cif(&mut this.cif, abi, count, *result, args),
             }
         };
         if status != raw::ffi_status_FFI_OK {

@@ -14,7 +14,7 @@ use crate::{Result, bail, error};
 const FFI_TYPE_UINT128: u16 = 16;
 
 /// A type as libffi is told of it.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct StandIn {
     pub kind: u16,
     pub size: u32,

@@ -321,19 +321,16 @@ fn a_va_list_is_read_past_its_registers() {
     struct Reader(Arc<Caller>, Arc<Mutex<Vec<f64>>>);
     impl Handler for Reader {
         fn call(&self, frame: &Incoming) {
-            let (mut list, mut number) = ([0u64; 4], [0u8; 8]);
-            let (list, mut scope) = (list.as_mut_ptr().cast(), Scope::new(Target::HOST));
+            let (mut scope, parameter) =
+                (Scope::new(Target::HOST), frame.at(self.0.placement().args[1].at()));
+            // SAFETY: that parameter is a `va_list`, which the callee may use up.
+            let pointee = unsafe { parameter.cast::<*mut u8>().read() };
+            let list = if va_list::is_record(Target::HOST) { pointee } else { parameter };
             let mut next = |ty| {
+                let scalar = va_list::Scalar::new(Target::HOST, &scope.parse_type(ty).unwrap()).unwrap();
                 // SAFETY: the test passes arguments of the types that it asks for.
-                unsafe {
-                    va_list::next(list, Target::HOST, &scope.parse_type(ty).unwrap(), number.as_mut_ptr())
-                }
-                .map(|()| u64::from_le_bytes(number))
-                .unwrap()
+                u128::from_le_bytes(unsafe { va_list::next(list, scalar) }) as u64
             };
-            let parameter = frame.at(self.0.placement().args[1].at()).cast::<usize>();
-            // SAFETY: that parameter is a `va_list`, and `list` has room for any platform's.
-            unsafe { va_list::from_argument(parameter.read(), list) };
             for _ in 0..10 {
                 let (int, long, double) = (next("int") as i32, next("long long") as i64, next("double"));
                 self.1.lock().unwrap().extend([int.into(), long as f64, f64::from_bits(double)]);
