@@ -14,12 +14,20 @@ pub struct Policy {
     pub coerces_numbers: bool,
     /// Boxed integers compute in 64 bits, wrap, and stay boxed.
     pub wraps_arithmetic: bool,
+    /// A 64-bit value is boxed if a `double` cannot hold it. An `int64_t` always is, for code that compares boxes.
+    pub boxes_wide_integers: bool,
     /// Text may hold a NUL.
     pub allows_inner_nul: bool,
     /// A string is just bytes: it is stored and cast with no copy, and cut to fit an array.
     pub strings_are_bytes: bool,
-    /// Signs, function types and `const` do not count behind a pointer.
+    /// Signs, function types and read-only memory do not count behind a pointer, and any opaque object is a pointer.
     pub loose_pointers: bool,
+    /// A pointer to `const` needs a cast to become any other.
+    pub keeps_const: bool,
+    /// A `T &` stands for what it points to, once it is initialised.
+    pub follows_references: bool,
+    /// Two records differ even if their members do not.
+    pub names_records: bool,
     /// Arrays and records are filled as `convert::lenient` says.
     pub lenient_initialisers: bool,
     /// A variadic call whose arguments do not suit its format is made all the same.

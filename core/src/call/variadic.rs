@@ -194,6 +194,9 @@ fn promoted<H: Host>(host: H, namespace: &Namespace, value: H::Value) -> Result<
         | Fact::Object(_)
         | Fact::Function(_)
         | Fact::Buffer => namespace.void().pointer(),
+        Fact::Other if namespace.policy.loose_pointers && host.payload(value).is_some() => {
+            namespace.void().pointer()
+        }
         Fact::Huge(_) => namespace.int(Int::LongLong),
         _ => return Err(mismatch(host, "a number, text or a pointer for '...'", value)),
     })

@@ -253,7 +253,7 @@ pub(crate) fn fill_element<H: Host>(
         .map_err(|error| error.inside(format_args!("[{index}]")))
 }
 
-/// Assigns the halves of a complex number from a list of two.
+/// Assigns the halves of a complex number from a list.
 pub(super) fn fill_pair<H: Host>(host: H, half: &Shape, place: Place<'_>, value: H::Value) -> Result<()> {
     replace(host, half.namespace().type_ref(&half.ty().array(Some(2))), place.into(), value)
 }

@@ -49,7 +49,13 @@ fn store_other<H: Host>(
     fresh: bool,
 ) -> Result<()> {
     match shape.form {
+        Form::Pointer if shape.is_reference && !fresh => lenient::store_through(host, shape, site, value),
         Form::Pointer | Form::Text => pointer::store(host, shape, site, value),
+        Form::Array
+            if shape.policy().lenient_initialisers && lenient::store_array(host, shape, site, value)? =>
+        {
+            Ok(())
+        }
         Form::Array | Form::Record if !fresh => aggregate::replace(host, shape.into(), site, value),
         Form::Array => aggregate::fill_array(host, shape.inner(), shape.length().unwrap_or(0), site, value),
         Form::Record => aggregate::fill_record(host, shape, site, value),
@@ -70,6 +76,11 @@ pub(crate) fn load<H: Host>(host: H, shape: &Shape, site: Site<'_, H>) -> Result
         Form::I16 => site.read::<i16>().into(),
         Form::U16 => site.read::<u16>().into(),
         Form::U32 => site.read::<u32>().into(),
+        Form::I64 | Form::U64
+            if shape.policy().boxes_wide_integers && lenient::is_boxed(host, shape, site.read()) =>
+        {
+            return memory::boxed(host, shape, site.bytes(8));
+        }
         Form::I64 if H::holds(site.read()) => site.read(),
         Form::U64 if site.read::<i64>() >= 0 && H::holds(site.read()) => site.read(),
         Form::F32 => return host.new_float(site.read::<f32>().into()),

@@ -68,7 +68,11 @@ pub(super) fn store<H: Host>(host: H, shape: &Shape, place: Place<'_>, value: H:
             let (half, format) = (size / 2, shape.float_format());
             let (real, imaginary) = match fact {
                 Fact::Complex(real, imaginary) => (Fact::Float(real), Fact::Float(imaginary)),
-                Fact::Sequence(2) => return super::aggregate::fill_pair(host, half_of(shape), place, value),
+                Fact::Sequence(_) | Fact::Mapping
+                    if matches!(fact, Fact::Sequence(2)) || shape.policy().lenient_initialisers =>
+                {
+                    return super::aggregate::fill_pair(host, half_of(shape), place, value);
+                }
                 real => (real, Fact::Float(0.0)),
             };
             let (real, imaginary) =
@@ -145,7 +149,7 @@ pub(crate) fn integer<H: Host>(
     let integer = match whole_number(host, value)? {
         Some(integer) => integer,
         None if shape.policy().coerces_numbers => {
-            enumerator(host, shape, value).map_or_else(|| truncated(host, value), Ok)?
+            enumerator(host, shape, value).map_or_else(|| super::lenient::coerced(host, value), Ok)?
         }
         None => match number(&host, value)? {
             Fact::Bool(value) if is_truth_value(shape.ty()) => i64::from(value).into(),
@@ -256,6 +260,7 @@ fn encode<H: Host>(
         Fact::Bool(truth) if host.int(value).is_some() || shape.policy().coerces_numbers => {
             (float::encode(format, truth.into()), 0.0)
         }
+        Fact::Complex(real, _) if shape.policy().coerces_numbers => (float::encode(format, real), real),
         _ => return Err(mismatch(host, "a number", value)),
     };
     if float.is_finite() && float::decode(format, &bytes).is_infinite() && !shape.policy().narrows_numbers {

@@ -59,6 +59,7 @@ pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
     let own = object.target();
     let fits = target.is_known_as(own) || (target.takes_any && own.fits_void);
     fits && object.role() != Role::Number
+        && !drops_const(object, target)
         && (!is_doubtful(object.address()) || is_loaded(object.address()))
         && object.region().is_none_or(|region| {
             let has_room =
@@ -67,6 +68,11 @@ pub(crate) fn is_plain(object: &Object, target: &Shape) -> bool {
                 && (target.is_const || !region.immutable)
                 && region.resource != Resource::Callback
         })
+}
+
+#[inline(always)]
+fn drops_const(object: &Object, target: &Shape) -> bool {
+    object.is_const && !target.is_const && target.policy().keeps_const && target.form != Form::Function
 }
 
 #[cold]
@@ -171,6 +177,9 @@ pub(crate) fn resolve<'a, H: Host>(
         {
             Pointee::Raw(0)
         }
+        Fact::Other if let Some(address) = host.payload(value).filter(|_| shape.policy().loose_pointers) => {
+            Pointee::Raw(address)
+        }
         fact => return Err(refusal(host, shape, fact, value)),
     })
 }
@@ -219,6 +228,9 @@ fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result
             own,
             target,
         ));
+    }
+    if drops_const(data.object(), target) {
+        bail!(Type, "'{}' is const, and '{shape}' is not; cast it", data.ty());
     }
     // LuaJIT's programs cast their strings, to pass them where an API omits `const`.
     let may_write = !target.is_const && !shape.policy().loose_pointers;
@@ -443,6 +455,7 @@ pub(crate) fn from_address<H: Host>(
     }
     match shape.form {
         Form::Text => read_text(host, shape, address, source),
+        _ if shape.is_reference => super::lenient::referent(host, shape, address, source),
         _ => Object::pointer(shape, address).publish(host, source.and_then(Data::owner)),
     }
 }

@@ -72,10 +72,14 @@ impl<H: Host> Data<'_, H> {
         let mut array = self.part(shape.into(), address);
         let room =
             self.region().filter(|region| region.is_bounded()).and_then(|region| region.room_from(address));
-        if member.is_flexible() {
+        // LuaJIT's programs mark a place in any record with an array of no elements.
+        let is_marker = array.length == 0 && shape.policy().lenient_initialisers;
+        if member.is_flexible() || is_marker {
             let fitting = room.and_then(|room| room.checked_div(shape.inner().size().ok()?));
-            array.length =
-                Some(self.length).filter(|&n| n != UNKNOWN_LENGTH).or(fitting).unwrap_or(UNKNOWN_LENGTH);
+            array.length = Some(self.length)
+                .filter(|&n| n != UNKNOWN_LENGTH && member.is_flexible())
+                .or(fitting)
+                .unwrap_or(UNKNOWN_LENGTH);
         }
         array.open_ended =
             member.is_tail && array.length == 1 && (self.role == Role::Pointer || room.is_none());
@@ -84,7 +88,9 @@ impl<H: Host> Data<'_, H> {
 
     #[inline(always)]
     fn write_member(self, member: &Member, value: H::Value) -> Result<()> {
-        if member.bits.is_some() || member.is_tail {
+        if member.bits.is_some()
+            || (member.is_tail && member.shape().length().is_none_or(|length| length <= 1))
+        {
             return self.write_unusual_member(member, value);
         }
         self.write(member.offset.cast_signed(), member.shape(), value)
@@ -99,6 +105,14 @@ impl<H: Host> Data<'_, H> {
             return bit_field::store(self.host, shape, bits, *access.site(), value);
         }
         let array = self.array_member(member)?;
+        if let Some(text) =
+            self.host.text(value).filter(|_| shape.policy().strings_are_bytes && shape.inner().is_raw())
+        {
+            let size =
+                array.length().filter(|_| !array.open_ended).unwrap_or(usize::MAX).min(text.bytes.len() + 1);
+            convert::lenient::write_string(*self.write_access(offset, size)?.site(), size, text.bytes);
+            return Ok(());
+        }
         let length = match array.length() {
             Some(length) => length,
             None => aggregate::length_for(self.host, shape.inner(), value)?.0,

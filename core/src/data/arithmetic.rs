@@ -5,10 +5,10 @@
 
 use std::cmp::Ordering;
 
-use crate::convert;
+use crate::convert::{self, pointer::is_alike};
 use crate::host::{Fact, Host, mismatch};
 use crate::memory::{Data, boxed};
-use crate::shape::{Form, Namespace};
+use crate::shape::{Form, Namespace, Shape};
 use crate::types::Int;
 use crate::value::{Integer, Object, Role};
 use crate::{Result, bail, error};
@@ -71,6 +71,7 @@ impl<'a> Operands<'a> {
     fn of<H: Host>(host: &'a H, left: H::Value, right: H::Value) -> Result<Self> {
         let number = |value| match (convert::number(host, value)?, host.object(value).map(Object::role)) {
             (Fact::Int(integer), None | Some(Role::Number)) => Ok(Number::Int(integer)),
+            (Fact::Bool(truth), Some(Role::Number)) => Ok(Number::Int(i64::from(truth).into())),
             (Fact::Float(float), None | Some(Role::Number)) => {
                 Ok(Integer::from_float(float).map_or(Number::Float(float), Number::Int))
             }
@@ -101,6 +102,16 @@ pub fn operate<H: Host>(host: H, operator: Operator, left: H::Value, right: H::V
         false => data.position(value),
     };
     match (operator, pointer(left), pointer(right)) {
+        (Subtract, Some(end), Some(start))
+            if end.shape().policy().loose_pointers && is_alike(end.target(), start.target()) =>
+        {
+            let bytes = end.address.wrapping_sub(start.address).cast_signed() as i128;
+            return exact_integer(
+                host,
+                end.shape().namespace(),
+                (bytes / end.target().known_size().max(1) as i128).into(),
+            );
+        }
         (Subtract, Some(end), Some(start)) => {
             return exact_integer(host, end.object.shape().namespace(), end.distance(&start)?.into());
         }
@@ -112,8 +123,13 @@ pub fn operate<H: Host>(host: H, operator: Operator, left: H::Value, right: H::V
     let operands = Operands::of(&host, left, right)?;
     let (namespace, (width, signed)) = (operands.namespace, operands.common);
     if namespace.policy.wraps_arithmetic {
-        let shape = namespace.int(if signed { Int::LongLong } else { Int::ULongLong });
-        return boxed(host, shape, &wrapping(operator, operands.in_64_bits()).to_le_bytes());
+        let is_address = [left, right].into_iter().filter_map(|value| host.object(value)).any(is_address);
+        return wrapped_integer(
+            host,
+            namespace,
+            wrapping(operator, operands.in_64_bits()),
+            (signed, is_address),
+        );
     }
     let result = match (operands.left, operands.right) {
         (Number::Int(a), Number::Int(b)) => {
@@ -128,6 +144,40 @@ pub fn operate<H: Host>(host: H, operator: Operator, left: H::Value, right: H::V
         Some(integer) => exact_integer(host, namespace, integer),
         None => host.new_float(floating(operator, operands.left.to_f64(), operands.right.to_f64())?),
     }
+}
+
+/// The typedef name of an integer that was cast from a pointer, by code that cannot compare boxes.
+const ADDRESS: &str = "an address";
+
+/// Whether [`integer_address`] made it.
+pub(crate) fn is_address(object: &Object) -> bool {
+    object.shape().ty().is_named(&[ADDRESS])
+}
+
+/// An integer of type `shape` that comes from a pointer, for code that cannot compare boxes.
+///
+/// Such code tests it against -1, or its low bits against 0. So it is a plain number if it has only 32 bits, and so
+/// is all that is computed from it. A larger one needs its box, for operators on bits and after `...`.
+pub(crate) fn integer_address<H: Host>(host: H, shape: &Shape, integer: Integer) -> Result<H::Owned> {
+    if integer.fits(32, true) || integer.fits(32, false) {
+        return convert::new_integer(host, shape, integer);
+    }
+    let shape = shape.namespace().shape(&shape.ty().aliased(ADDRESS.into()));
+    boxed(host, shape, &integer.bits().to_le_bytes()[..shape.size()?])
+}
+
+/// The result of wrapping arithmetic.
+pub(crate) fn wrapped_integer<H: Host>(
+    host: H,
+    namespace: &Namespace,
+    bits: u64,
+    (signed, is_address): (bool, bool),
+) -> Result<H::Owned> {
+    let shape = namespace.int(if signed { Int::LongLong } else { Int::ULongLong });
+    if is_address && !host.compares_boxes() {
+        return integer_address(host, shape, Integer::wrapped(bits.into(), 64, signed));
+    }
+    boxed(host, shape, &bits.to_le_bytes())
 }
 
 /// The result of an operator on bits, in a type that is `width` bits wide. Shifts bring in zeros.
@@ -248,6 +298,7 @@ fn address<H: Host>(host: H, value: H::Value) -> Option<(usize, usize)> {
         Fact::Null => Some((0, 0)),
         Fact::Address(address) => Some((0, address)),
         Fact::Object(object) if object.role != Role::Number => Some(object.locus()),
+        Fact::Function(function) if !function.shape().is_remote => Some((0, function.address().ok()?)),
         _ => None,
     }
 }

@@ -12,6 +12,7 @@ mod pointer;
 mod unpack;
 
 pub use arithmetic::{Operator, compare, equal, exact_integer, operate};
+pub(crate) use arithmetic::{integer_address, is_address, wrapped_integer};
 pub use characters::join;
 pub use contents::{Export, bytes, string};
 pub use create::{construct, new, typed};

@@ -114,6 +114,16 @@ pub unsafe trait Host: Control {
     fn path(self, value: Self::Value) -> Result<std::path::PathBuf> {
         Err(mismatch(self, "a path", value))
     }
+    /// The memory of an opaque object among the [`Fact::Other`], such as another module's userdata.
+    fn payload(self, _value: Self::Value) -> Option<usize> {
+        None
+    }
+
+    /// Whether a boxed number equals a plain one, in the script code that is running.
+    fn compares_boxes(self) -> bool {
+        false
+    }
+
     /// The width that [`Host::new_constant`] was given, if that made the value.
     fn constant_width(self, _value: Self::Value) -> Option<u32> {
         None

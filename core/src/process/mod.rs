@@ -36,7 +36,7 @@ pub(crate) use opening::Opened;
 pub use opening::{Isolation, Placing, diagnose};
 pub use place::{Bits, Place, Width};
 pub(crate) use remote::Passage;
-pub(crate) use thread::{CallId, Interrupted, Thread, keeping_errno};
+pub(crate) use thread::{CallId, Interrupted, Thread, keeping_errno, live_errno, set_live_errno};
 pub use thread::{errno, last_error, set_errno, set_last_error, thread_id};
 
 pub use crate::loader::{Key, OpenOptions, Origin};

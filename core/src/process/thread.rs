@@ -261,11 +261,24 @@ pub fn set_last_error(value: u32) {
     Thread::current().last_error.set(value);
 }
 
+/// What `errno` is now, in the C runtime that callbridge itself uses.
+pub(crate) fn live_errno() -> i32 {
+    // SAFETY: the accessor gives this thread's `errno`.
+    unsafe { system::OWN().read() }
+}
+
+/// Sets what [`live_errno`] gives.
+pub(crate) fn set_live_errno(value: i32) {
+    // SAFETY: as above.
+    unsafe { system::OWN().write(value) }
+}
+
 /// Makes calls that the script did not ask for, and must not notice.
 pub(crate) fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
-    let saved = (errno(), last_error());
+    let saved = (errno(), last_error(), live_errno());
     let result = work();
     set_errno(saved.0);
     set_last_error(saved.1);
+    set_live_errno(saved.2);
     result
 }

@@ -74,7 +74,10 @@ impl TypeRef<'_> {
     /// The whole C type.
     pub fn ty(self) -> Type {
         match (self.shape.ty().kind(), self.length) {
-            (Kind::Array(element, None), Some(length)) => element.array(Some(length as u64)),
+            (Kind::Array(element, None), Some(length)) => {
+                let array = element.array(Some(length as u64));
+                self.shape.ty().explicit_align().map_or_else(|| array.clone(), |align| array.aligned(align))
+            }
             _ => self.shape.ty().clone(),
         }
     }
@@ -86,8 +89,10 @@ impl TypeRef<'_> {
             Some(length) if self.shape.length().is_none() => {
                 let element = self.shape.inner().footprint()?;
                 let size = element.size.checked_mul(length).filter(|&size| size <= isize::MAX as usize);
+                let align = self.shape.ty().explicit_align().map_or(element.align, |align| align as usize);
                 Ok(Footprint {
                     size: size.ok_or_else(|| error!(Memory, "'{self}' is too large"))?,
+                    align,
                     ..element
                 })
             }

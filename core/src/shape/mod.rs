@@ -59,6 +59,8 @@ pub struct Shape {
     pub(crate) fits_void: bool,
     /// Whether a result of this type may need more than its address: it is a `BSTR`, or comes from a helper.
     pub(crate) is_unusual: bool,
+    /// Whether it is a pointer that stands for what it points to.
+    pub is_reference: bool,
     /// How text is held in an array of it, if it is a byte or `void`.
     pub(crate) encoding: Encoding,
     /// The least and greatest `i64` that it holds. The range is empty unless it is an integer.
@@ -96,6 +98,7 @@ impl Shape {
             fits_void: !form.is_pointer() && !is_remote,
             is_unusual: is_remote || (form == Form::Pointer && ty.is_named(&["BSTR"])),
             is_const: ty.is_const(),
+            is_reference: ty.is_reference() && namespace.policy.follows_references,
             encoding: encoding_of(namespace, &ty).within(&namespace.process),
             range,
             identity,
@@ -321,10 +324,24 @@ impl Shape {
         self.form == other.form || (self.form.is_pointer() && other.form.is_pointer())
     }
 
+    /// What is left without its pointers and arrays.
+    fn innermost(&self) -> &Shape {
+        self.inner.as_ref().map_or(self, |inner| inner.get().innermost())
+    }
+
     #[cold]
     fn compare(&self, other: &Shape) -> bool {
         if !self.namespace().target().shares_process_with(other.namespace().target()) {
             return self.is_laid_out_as(other);
+        }
+        let (core, other_core) = (self.innermost(), other.innermost());
+        let is_ours = std::ptr::eq(core.namespace(), other_core.namespace());
+        if self.policy().names_records
+            && is_ours
+            && core.form == Form::Record
+            && core.identity != other_core.identity
+        {
+            return false;
         }
         // The sizes matter where a mingw library meets an MSVC one.
         let (size, other_size) = (self.size().ok(), other.size().ok());

@@ -266,7 +266,7 @@ impl Namespace {
     /// A type as scripts hold it.
     pub fn type_ref(&self, ty: &Type) -> TypeRef<'_> {
         match ty.kind() {
-            Kind::Array(element, Some(length)) if ty.alias().is_none() => {
+            Kind::Array(element, Some(length)) if ty.alias().is_none() && ty.explicit_align().is_none() => {
                 let length = usize::try_from(*length).unwrap_or(usize::MAX);
                 TypeRef { shape: self.shape(&element.array(None)), length: Some(length) }
             }

@@ -33,6 +33,8 @@ pub struct Unit {
     pub guards: FxHashMap<FileId, Symbol>,
     /// Whether [`Scope::follow_luajit`](crate::Scope::follow_luajit) was called.
     pub is_luajit: bool,
+    /// The constants that were declared inside records, in LuaJIT's dialect.
+    pub scoped: Vec<super::parse::Scoped>,
 }
 
 impl Unit {
@@ -40,6 +42,7 @@ impl Unit {
         Self {
             target,
             is_luajit: false,
+            scoped: Vec::new(),
             names: Names::new(target),
             files: Files::new(),
             search: SearchPath::new(target),

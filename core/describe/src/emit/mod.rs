@@ -6,6 +6,7 @@
 
 mod cdef;
 mod json;
+pub mod luajit;
 mod luals;
 mod pyi;
 mod stubs;

@@ -15,7 +15,7 @@ use crate::c::preprocess::Preprocessor;
 use crate::c::token::Tok;
 use crate::c::value::Arithmetic;
 use crate::entity::{Constant, Entity, Source};
-use crate::types::{Int, Name, Type};
+use crate::types::{Int, Name, Record, Type};
 use crate::{Result, Target, bail};
 
 /// Declarations and macros, for one target.
@@ -139,9 +139,15 @@ impl Scope {
     }
 
     /// Follows LuaJIT: a function, variable or typedef that conflicts with an earlier one is ignored, and
-    /// each reading of `struct { ... }` is a new type.
+    /// each reading of `struct { ... }` is a new type. `c/parse/luajit.rs` has the rest.
     pub fn follow_luajit(&mut self) {
         self.unit.is_luajit = true;
+    }
+
+    /// The constant `name` that was declared inside `record`, in LuaJIT's dialect.
+    pub fn scoped_constant(&self, record: &Record, name: &str) -> Option<Constant> {
+        let mut all = self.unit.scoped.iter();
+        Some(all.find(|it| *it.name == *name && it.record.as_deref() == Some(record))?.value.clone())
     }
 
     /// What `name` means: as a macro, as a declaration, as a built-in name or tag, or to a source.

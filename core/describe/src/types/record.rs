@@ -169,7 +169,10 @@ impl Body {
                 (Some(_), _) => named.push(field.clone()),
                 (None, Kind::Record(inner)) => {
                     let lifted = inner.body()?.named_fields()?.into_iter();
-                    named.extend(lifted.map(|inner| Field { offset: field.offset + inner.offset, ..inner }));
+                    named.extend(lifted.map(|inner| {
+                        let ty = if field.ty.is_const() { inner.ty.constant() } else { inner.ty };
+                        Field { offset: field.offset + inner.offset, ty, ..inner }
+                    }));
                 }
                 (None, _) => {}
             }

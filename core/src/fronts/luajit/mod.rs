@@ -1,21 +1,27 @@
 //! LuaJIT's `ffi` API, where it differs from callbridge's own by more than a name.
 
+pub mod bit;
+mod errno;
+pub mod foreign;
+mod names;
 mod types;
 
 use std::sync::Arc;
 
-pub use types::{declare, describe, is_type, size_of, type_name, type_of};
+pub use errno::{errno, keeping_errno};
+pub use names::{describe, type_name};
+pub use types::{align_of, declare, enumerator, is_type, scoped_constant, size_of, type_of};
 
-use crate::convert::lenient::{Items, fill_array, fill_record};
+use crate::convert::lenient::{Items, coerced, fill_array, fill_record};
 use crate::convert::{self, loose_index};
 use crate::data;
 use crate::host::{Fact, Host, mismatch};
 use crate::memory::{self, Data};
 use crate::policy::Policy;
-use crate::process::keeping_errno;
+
 use crate::shape::{Form, Namespace, Shape, Step, TypeRef};
 use crate::types::Kind;
-use crate::value::Role;
+use crate::value::{Integer, Role};
 use crate::{Result, bail, error};
 
 /// LuaJIT's conversions.
@@ -24,9 +30,13 @@ pub const POLICY: Policy = Policy {
     checks_width: false,
     coerces_numbers: true,
     wraps_arithmetic: true,
+    boxes_wide_integers: true,
     allows_inner_nul: true,
     strings_are_bytes: true,
     loose_pointers: true,
+    keeps_const: true,
+    follows_references: true,
+    names_records: true,
     lenient_initialisers: true,
     ignores_bad_formats: true,
     variadic_doubles: true,
@@ -90,7 +100,10 @@ fn initialised<H: Host>(host: H, ty: TypeRef<'_>, mut args: &[H::Value]) -> Resu
             Fact::Text(_) => {
                 (Items::Arguments(args), elements.is_some() && shape.inner().text_unit().is_some())
             }
-            Fact::Object(object) => (Items::Arguments(args), object.ty() == made.object().ty()),
+            Fact::Object(object) => (
+                Items::Arguments(args),
+                object.ty() == made.object().ty() && (elements.is_some() || object.role() == Role::Single),
+            ),
             _ => (Items::Arguments(args), false),
         },
         _ => (Items::Arguments(args), false),
@@ -114,6 +127,11 @@ fn initialised<H: Host>(host: H, ty: TypeRef<'_>, mut args: &[H::Value]) -> Resu
 
 /// A number as C data, or a pointer.
 fn scalar<H: Host>(host: H, shape: &Shape, args: &[H::Value]) -> Result<H::Owned> {
+    if let (&[only], Form::I64 | Form::U64) = (args, shape.form)
+        && let Some(int) = host.int(only)
+    {
+        return memory::boxed(host, shape, &int.to_le_bytes());
+    }
     let made = memory::zeroed(host, shape.into())?;
     let place = made.site(host);
     match *args {
@@ -132,16 +150,56 @@ fn scalar<H: Host>(host: H, shape: &Shape, args: &[H::Value]) -> Result<H::Owned
 }
 
 /// `cast`. A number stays C data, so that it keeps its type in arithmetic and after `...`.
+#[inline]
 pub fn cast<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<H::Owned> {
-    if !ty.shape.form.is_arithmetic() {
-        return data::cast(host, ty, value);
+    if ty.shape.form.is_arithmetic() {
+        return cast_number(host, ty, value);
     }
-    let number = match host.text(value) {
-        Some(_) if matches!(ty.shape.ty().kind(), Kind::Enum(_)) => host.own(value),
-        Some(_) => data::cast(host, ty, host.borrow(&pointer(&host, ty.shape.namespace(), value)?.1))?,
-        None => data::cast(host, ty, value)?,
+    let whole = match host.object(value) {
+        Some(_) => None,
+        None if let Some(float) = host.float(value).filter(|float| float.fract() != 0.0) => {
+            Some(host.new_float(float.trunc())?)
+        }
+        None => host
+            .payload(value)
+            .map(|address| data::exact_integer(host, ty.shape.namespace(), (address as u128).into()))
+            .transpose()?,
     };
-    scalar(host, ty.shape, &[host.borrow(&number)])
+    let pointer = data::cast(host, ty, whole.as_ref().map_or(value, |whole| host.borrow(whole)))?;
+    if ty.shape.is_reference { Data::of(&host, host.borrow(&pointer))?.index(0) } else { Ok(pointer) }
+}
+
+fn cast_number<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<H::Owned> {
+    let shape = ty.shape;
+    let address = match convert::number(&host, value)? {
+        Fact::Text(_) if matches!(shape.ty().kind(), Kind::Enum(_)) => None,
+        Fact::Text(text) => Some(text.bytes.as_ptr().expose_provenance()),
+        Fact::Null | Fact::Address(_) | Fact::Function(_) | Fact::Object(_) => {
+            Some(convert::address_of(host, value)?)
+        }
+        _ => host.payload(value),
+    };
+    let Some(address) = address.map(|address| Integer::from(address as u128)) else {
+        return scalar(host, shape, &[value]).map_err(|error| error.at(format_args!("cast to {ty}")));
+    };
+    match shape.form.integer() {
+        Some((width, signed)) if !host.compares_boxes() => {
+            data::integer_address(host, shape, Integer::wrapped(address.bits(), width, signed))
+        }
+        Some(_) => memory::boxed(host, shape, &address.bits().to_le_bytes()[..shape.size()?]),
+        None if shape.form == Form::Bool => memory::boxed(host, shape, &[(address.bits() != 0).into()]),
+        None => Err(mismatch(host, "a number", value).at(format_args!("cast to {ty}"))),
+    }
+}
+
+/// The lowest 64 bits of any number, without its fraction.
+pub fn to_bits<H: Host>(host: H, value: H::Value) -> Result<u64> {
+    coerced(host, value).map(|integer| integer.bits() as u64)
+}
+
+/// The C data for a literal such as `1LL`, or `1ULL` if it is not `signed`.
+pub fn integer_literal<H: Host>(host: H, namespace: &Namespace, bits: u64, signed: bool) -> Result<H::Owned> {
+    data::wrapped_integer(host, namespace, bits, (signed, false))
 }
 
 /// `tonumber` of C data: the nearest of the script's own numbers, if it is a number.
@@ -166,7 +224,10 @@ fn pointer<'a, H: Host>(
     let host = *borrowed;
     let owned = match host.inspect(value)? {
         Fact::Object(object) if object.role() != Role::Number => host.own(value),
-        Fact::Text(_) | Fact::Address(_) => data::cast(host, namespace.void().pointer().into(), value)?,
+        Fact::Text(_) | Fact::Address(_) | Fact::Function(_) => {
+            data::cast(host, namespace.void().pointer().into(), value)?
+        }
+        Fact::Other if host.payload(value).is_some() => cast(host, namespace.void().pointer().into(), value)?,
         _ => return Err(mismatch(host, "a pointer", value)),
     };
     Ok((Data::of(borrowed, host.borrow(&owned))?, owned))

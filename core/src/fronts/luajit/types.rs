@@ -1,20 +1,34 @@
-//! Types as LuaJIT reads, compares and prints them.
+//! Types as LuaJIT reads, measures and compares them.
 
 use super::variable_part;
+use crate::convert::loose_index;
 use crate::convert::pointer::is_alike;
-use crate::convert::{self, loose_index};
+use crate::data::exact_integer;
+use crate::entity::{Constant, Entity};
 use crate::host::{Fact, Host, mismatch};
-use crate::memory::Data;
 use crate::scope::Placeholder;
-use crate::shape::{Form, Named, Namespace, Step, TypeRef};
-use crate::types::{Int, Kind, Type};
+use crate::shape::{Fields, Form, Named, Namespace, Shape, Step, TypeRef};
 use crate::{Result, bail};
+
+/// Reads `text`. If that fails it reads `16.0` as `16`, since from Lua 5.3 on that is how `2^4` joins a string.
+fn reading<R>(text: &str, read: impl Fn(&str) -> Result<R>) -> Result<R> {
+    read(text).or_else(|error| {
+        let mut parts = text.split(".0");
+        let mut whole = String::from(parts.next().unwrap_or_default());
+        for part in parts {
+            let is_end =
+                whole.ends_with(|c: char| c.is_ascii_digit()) && !part.starts_with(char::is_alphanumeric);
+            whole.extend([if is_end { "" } else { ".0" }, part]);
+        }
+        if whole == text { Err(error) } else { read(&whole).or(Err(error)) }
+    })
+}
 
 /// `cdef`: reads declarations in which each `$` stands for one of `parameters`.
 pub fn declare<H: Host>(host: H, namespace: &Namespace, text: &str, parameters: &[H::Value]) -> Result<()> {
     // Spare arguments are ignored, as in `cdef(text:gsub(...))`.
     if parameters.is_empty() || !text.contains('$') {
-        return namespace.apply(Step::Declare(text.into()));
+        return reading(text, |text| namespace.apply(Step::Declare(text.into())));
     }
     let placeholders = placeholders(host, namespace, parameters)?;
     namespace.with_scope(|scope| scope.declare_with(text, &placeholders))
@@ -35,9 +49,8 @@ pub fn type_of<'a, H: Host>(
     };
     if text.contains(['$', '{']) {
         let placeholders = placeholders(*host, namespace, parameters)?;
-        return Ok(
-            namespace.type_ref(&namespace.with_scope(|scope| scope.parse_type_with(&text, &placeholders))?)
-        );
+        let read = |text: &str| namespace.with_scope(|scope| scope.parse_type_with(text, &placeholders));
+        return Ok(namespace.type_ref(&reading(&text, read)?));
     }
     // Programs ask this to learn whether they still have to declare it.
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
@@ -46,7 +59,7 @@ pub fn type_of<'a, H: Host>(
     {
         bail!(Declaration, "the tag '{tag}' was never declared");
     }
-    namespace.parse_type(text.as_bytes())
+    reading(&text, |text| namespace.parse_type(text.as_bytes()))
 }
 
 fn placeholders<H: Host>(
@@ -100,42 +113,30 @@ pub fn is_type<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<boo
     })
 }
 
-/// A type without its typedef names, as in `unsigned char [4]`.
-pub fn type_name(ty: TypeRef<'_>) -> String {
-    let text = resolved(&ty.ty(), ty.shape.namespace()).to_string();
-    match text.split_once('[') {
-        Some((element, rest)) if !element.ends_with(['*', ')']) => {
-            format!("{element} [{rest}").replace("[]", "[?]")
+/// `alignof`. What has no size counts as its elements do, or else as a byte.
+pub fn align_of(ty: TypeRef<'_>) -> usize {
+    let stated = ty.shape.ty().explicit_align().map(|align| align as usize);
+    stated.or_else(|| Some(ty.footprint().or_else(|_| ty.shape.inner().footprint()).ok()?.align)).unwrap_or(1)
+}
+
+/// The constant `name` that was declared inside `record`, or inside one of its anonymous members.
+pub fn scoped_constant<H: Host>(host: H, record: &Shape, name: &[u8]) -> Result<Option<H::Owned>> {
+    let (Some(own), Ok(text)) = (record.ty().as_record(), str::from_utf8(name)) else { return Ok(None) };
+    match record.namespace().with_scope(|scope| scope.scoped_constant(own, text)) {
+        Some(Constant::Int(value, _)) => exact_integer(host, record.namespace(), value.into()).map(Some),
+        Some(Constant::Float(value, _)) => host.new_float(value).map(Some),
+        _ => {
+            let members = record.fields().map(Fields::direct).unwrap_or_default();
+            let mut inner = members.iter().filter(|member| member.name.is_empty());
+            inner.find_map(|member| scoped_constant(host, member.shape(), name).transpose()).transpose()
         }
-        _ => text,
     }
 }
 
-fn resolved(ty: &Type, namespace: &Namespace) -> Type {
-    let bare = match ty.kind() {
-        Kind::Pointer(target) => resolved(target, namespace).pointer(),
-        Kind::Array(element, length) => return resolved(element, namespace).array(*length),
-        Kind::Int(int) if namespace.int(*int).form == Form::I64 => {
-            Type::int(Int::LongLong).aliased("int64_t".into())
-        }
-        Kind::Int(int) if namespace.int(*int).form == Form::U64 => {
-            Type::int(Int::ULongLong).aliased("uint64_t".into())
-        }
-        _ => ty.unaliased().unqualified(),
-    };
-    if ty.is_const() { bare.constant() } else { bare }
-}
-
-/// `tostring` of C data.
-pub fn describe<H: Host>(data: Data<'_, H>) -> String {
-    let name = type_name(data.ty());
-    match (data.shape().form, convert::number(&data.host, data.value)) {
-        (Form::I64, Ok(Fact::Int(integer))) => format!("{integer}LL"),
-        (Form::U64, Ok(Fact::Int(integer))) => format!("{integer}ULL"),
-        (_, Ok(Fact::Complex(real, imaginary))) => format!("{real}{imaginary:+}i"),
-        (_, Ok(Fact::Int(integer))) if matches!(data.shape().ty().kind(), Kind::Enum(_)) => {
-            format!("cdata<{name}>: {integer}")
-        }
-        _ => format!("cdata<{name}>: {:#010x}", data.address()),
+/// The value of the integer constant `name`.
+pub fn enumerator(namespace: &Namespace, name: &str) -> Option<i128> {
+    match namespace.with_scope(|scope| scope.lookup(name)) {
+        Ok(Some(Entity::Constant(Constant::Int(value, _)))) => Some(value),
+        _ => None,
     }
 }

@@ -319,7 +319,11 @@ impl Parser<'_> {
             Declarator { name: Some(name), ty, .. } if ty.signature().is_none() => {
                 Err(self.unexpected_name(name))
             }
-            declarator => Ok(declarator.ty),
+            Declarator { ty, attributes, .. } => match attributes.alignment() {
+                Some(align) if align.is_power_of_two() && align <= 1 << 28 => Ok(ty.aligned(align as u32)),
+                Some(align) => bail_at!(self, self.tokens[0], "{align} is not a valid alignment"),
+                None => Ok(ty),
+            },
         }
     }
 

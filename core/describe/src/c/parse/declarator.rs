@@ -137,6 +137,8 @@ impl Parser<'_> {
     fn at_inner_declarator(&mut self) -> bool {
         match (self.ahead(1).kind, self.modifier_word(1, Naming::Optional)) {
             (Tok::Star | Tok::Amp | Tok::OpenParen, _) => true,
+            // A word in the brackets is a marker of a parameter, as in `[in]`.
+            (Tok::OpenBracket, _) => !matches!(self.ahead(2).kind, Tok::Identifier | Tok::OpenBracket),
             (_, Some(Keyword::Convention(_) | Keyword::Attribute | Keyword::Unsupported)) => true,
             (_, Some(Keyword::Register | Keyword::Ignored)) => self.ahead(2).kind == Tok::Star,
             // In a script's `int (x)`, an unknown `x` is far likelier to be a misspelt type than a name.

@@ -12,6 +12,7 @@ mod declarator;
 mod enumeration;
 mod expression;
 mod intrinsic;
+mod luajit;
 mod record;
 mod specifier;
 mod windows;
@@ -23,6 +24,7 @@ pub use cxx::ReadAgain;
 pub use declaration::Prototype;
 pub use expression::Expansion;
 pub use intrinsic::is_known_builtin;
+pub use luajit::Scoped;
 
 use super::expr::Expr;
 use super::names::Meaning;

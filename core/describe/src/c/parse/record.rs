@@ -42,9 +42,11 @@ impl Parser<'_> {
         let (start, in_parameters) = (self.cursor, std::mem::take(&mut self.in_parameters));
         tag.inspect(|&tag| self.enter_class(tag));
         self.records_open += 1;
+        let constants = self.input.unit.scoped.len();
         let draft = Draft::new(ty.clone(), is_class);
         let body =
             self.nested(TYPE_LEVEL, |parser| parser.record_body(draft, kind, &mut attributes, keyword));
+        self.claim_constants(&record, constants);
         self.records_open -= 1;
         tag.inspect(|_| self.leave_class());
         self.in_parameters = in_parameters;
@@ -143,6 +145,9 @@ impl Parser<'_> {
         }
         let first = self.current();
         let specifiers = self.specifiers(Naming::Required)?;
+        if self.scoped_constants(&specifiers)? {
+            return Ok(());
+        }
         let has_storage = matches!(specifiers.storage, Some(Storage::Static | Storage::Typedef));
         let is_bare = self.peek() == Tok::Semicolon;
         // No C struct declares these, so each shows a class.
@@ -169,8 +174,9 @@ impl Parser<'_> {
         first: Token,
     ) -> Option<Member> {
         let Kind::Record(record) = ty.kind() else { return None };
-        // On Windows, a record with a tag or typedef name can be an anonymous member too, but only in C.
+        // On Windows and in LuaJIT, a record with a tag or typedef name can be an anonymous member too, but only in C.
         let counts = (record.tag.is_none() && ty.alias().is_none())
+            || self.input.unit.is_luajit
             || (self.arithmetic.target.os == Os::Windows && !self.follows_cxx(first));
         let (align, packed) = (attributes.alignment(), attributes.packed);
         counts.then(|| Member { name: None, ty: ty.clone(), bit_width: None, align, packed })
@@ -179,7 +185,9 @@ impl Parser<'_> {
     /// `member = declarator | [ declarator ] : width attributes`, and perhaps a C++ default value.
     fn member(&mut self, specifiers: &Specifiers, draft: &mut Draft) -> Result<()> {
         let naming = if self.peek() == Tok::Colon { Naming::Optional } else { Naming::Required };
+        let start = self.cursor;
         let Declarator { name, ty, mut attributes, .. } = self.declarator(specifiers, naming)?;
+        let ty = self.member_type(ty, start);
         let bit_width = self.eat(Tok::Colon).then(|| self.count()).transpose()?;
         self.attribute_specifiers(&mut attributes)?;
         let value = self.current();

@@ -253,10 +253,17 @@ impl Parser<'_> {
     /// Applies `mode` and `vector_size`, which change the base type of a declaration.
     pub(super) fn resized(&self, mut ty: Type, attributes: &Attributes, at: Token) -> Result<Type> {
         let target = self.arithmetic.target;
+        let mut lanes = None;
         if let Some(mode) = attributes.mode {
             let signed = ty.as_int().is_none_or(|int| target.is_signed(int));
             let int = |size| target.int_of_size(size, signed).map(Kind::Int);
-            let kind = match self.spelling(mode).trim_matches('_') {
+            // `V4SF` is a vector of four of `SF`.
+            let whole = self.spelling(mode).trim_matches('_');
+            let name = whole
+                .strip_prefix('V')
+                .map_or(whole, |rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()));
+            lanes = whole.get(1..whole.len() - name.len()).and_then(|digits| digits.parse::<u16>().ok());
+            let kind = match name {
                 "QI" | "byte" => int(1),
                 "HI" => int(2),
                 "SI" => int(4),
@@ -271,7 +278,8 @@ impl Parser<'_> {
             };
             ty = Type::new(kind.ok_or_else(|| self.unsupported(mode))?);
         }
-        if let Some(size) = attributes.vector_size {
+        let by_mode = lanes.and_then(|lanes| Some(u64::from(lanes) * ty.extent(target).ok()?.size));
+        if let Some(size) = attributes.vector_size.or(by_mode) {
             let element = self.locate(at, ty.extent(target))?.size;
             if !matches!(ty.kind(), Kind::Int(_) | Kind::Float(_))
                 || size < element
@@ -279,7 +287,7 @@ impl Parser<'_> {
             {
                 bail_at!(self, at, "there is no vector of '{ty}' with {size} bytes");
             }
-            ty = Type::new(Kind::Vector(ty, size / element));
+            ty = self.vector_of(ty, size / element, size);
         }
         Ok(ty)
     }
