@@ -4,6 +4,7 @@ use callbridge_core::host::Host;
 use callbridge_core::{Result, callback};
 
 use crate::entry::Returns;
+use crate::job;
 use crate::module::resolve;
 use crate::stack::{Lua, Value};
 
@@ -21,16 +22,20 @@ pub fn new(lua: Lua) -> Returns {
     Ok(lua.one_result(callback::new(lua, resolve(&lua, ty)?.get(), function, &options(lua, table)?)?))
 }
 
-/// Runs the callbacks that are waiting now. After an error the rest wait for the next time.
 pub fn poll(lua: Lua) -> Returns {
     let [] = lua.arguments("poll()")?;
-    let (shared, mut count) = (lua.state.shared(), 0);
-    if let Some(queue) = shared.queue.get() {
-        for call in std::iter::from_fn(|| queue.pop()).take(queue.len()) {
-            lua.scoped(|| call.run(lua))?;
-            count += 1;
-        }
-    }
-    lua.push_int((count + shared.turns.let_in()) as i64);
+    lua.push_int(serve(lua)? as i64);
     Ok(1)
+}
+
+/// Runs the callbacks that are waiting now, and counts them.
+pub fn serve(lua: Lua) -> Result<usize> {
+    Ok(run_queue(lua)? + lua.state.shared().turns.let_in() + lua.let_jobs_in(job::ANY))
+}
+
+/// Runs the callbacks in the queue, and counts them. After an error the rest wait for the next time.
+pub fn run_queue(lua: Lua) -> Result<usize> {
+    let Some(queue) = lua.state.shared().queue.get() else { return Ok(0) };
+    let mut calls = std::iter::from_fn(|| queue.pop()).take(queue.len());
+    calls.try_fold(0, |count, call| lua.scoped(|| call.run(lua)).map(|()| count + 1))
 }

@@ -1,17 +1,21 @@
 //! The metamethods of C types.
 
 use callbridge_core::data;
-use callbridge_core::host::Host;
+use callbridge_core::shape::TypeRef;
 
 use crate::entry::{Entries, Returns, entry};
-use crate::stack::Lua;
+use crate::metatype;
+use crate::stack::{Lua, Value};
 
-pub const METAMETHODS: Entries =
-    &[("__call", entry!(construct)), ("__eq", entry!(equal)), ("__tostring", entry!(show))];
+pub const METAMETHODS: Entries = &[
+    ("__call", entry!(|lua| metatype::call_type(lua, construct))),
+    ("__index", entry!(metatype::index_type)),
+    ("__eq", entry!(equal)),
+    ("__tostring", entry!(show)),
+];
 
-fn construct(lua: Lua) -> Returns {
-    let items = lua.arguments_from(2).values();
-    Ok(lua.one_result(data::construct(lua, lua.own_type(), &items, &[])?))
+fn construct(lua: Lua, ty: TypeRef<'_>, items: &[Value]) -> Returns {
+    metatype::constructed(lua, ty.shape, data::construct(lua, ty, items, &[])?)
 }
 
 pub fn equal(lua: Lua) -> Returns {

@@ -27,7 +27,7 @@ macro_rules! entry {
         unsafe extern "C-unwind" fn shim(raw: *mut mlua::ffi::lua_State) -> std::ffi::c_int {
             let body: fn($crate::stack::Lua) -> $crate::entry::Returns = $body;
             // SAFETY: Lua is calling a closure that `push_entry` made.
-            unsafe { $crate::entry::run($crate::entry::context(raw), body) }
+            unsafe { $crate::entry::finish(raw, $crate::entry::run($crate::entry::context(raw), body)) }
         }
         shim
     }};
@@ -51,7 +51,89 @@ macro_rules! finalizer {
     }};
 }
 
-pub(crate) use {entry, finalizer};
+/// Like [`entry`] for a stand-in for one of Lua's own functions, which is its first capture. That function takes
+/// over if the body gives [`DELEGATE`], and once the state is closed.
+macro_rules! stand_in {
+    ($body:expr) => {{
+        #[allow(unsafe_code)]
+        unsafe extern "C-unwind" fn shim(raw: *mut mlua::ffi::lua_State) -> std::ffi::c_int {
+            let body: fn($crate::stack::Lua) -> $crate::entry::Returns = $body;
+            // SAFETY: Lua is calling a closure that `push_entry` made, and this frame owns nothing.
+            unsafe {
+                let lua = $crate::entry::context(raw);
+                match if lua.state.is_open() {
+                    $crate::entry::run(lua, body)
+                } else {
+                    $crate::entry::DELEGATE
+                } {
+                    $crate::entry::DELEGATE => $crate::entry::delegate(raw),
+                    results => $crate::entry::finish(raw, results),
+                }
+            }
+        }
+        shim
+    }};
+}
+
+pub(crate) use {entry, finalizer, stand_in};
+
+/// In place of a number of results: the stack holds only a function and its arguments, which the shim is to call.
+const TAIL_CALL: c_int = -1;
+/// In place of a number of results: see [`stand_in`].
+pub const DELEGATE: c_int = -2;
+
+/// Makes the call that a body has left to its shim, if it has. Errors pass through as they are, and so do yields.
+///
+/// # Safety
+///
+/// Lua called the caller, which owns nothing.
+#[inline(always)]
+pub unsafe fn finish(raw: *mut lua_State, results: c_int) -> c_int {
+    if results != TAIL_CALL {
+        return results;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let arguments = ffi::lua_gettop(raw) - 1;
+        cfg_select! {
+            any(feature = "lua51", feature = "luajit") => ffi::lua_call(raw, arguments, ffi::LUA_MULTRET),
+
+            _ => ffi::lua_callk(raw, arguments, ffi::LUA_MULTRET, 0, Some(resumed)),
+        }
+        ffi::lua_gettop(raw)
+    }
+}
+
+/// What is left of [`finish`] after a yield.
+#[cfg(not(any(feature = "lua51", feature = "luajit")))]
+unsafe extern "C-unwind" fn resumed(
+    raw: *mut lua_State,
+    #[cfg(not(feature = "lua52"))] _: c_int,
+    #[cfg(not(feature = "lua52"))] _: ffi::lua_KContext,
+) -> c_int {
+    // SAFETY: Lua is calling it in the frame that yielded.
+    unsafe { ffi::lua_gettop(raw) }
+}
+
+/// Has the first capture do the work. A plain C function runs in this very frame, so its errors name the caller.
+///
+/// # Safety
+///
+/// As for [`finish`], in a closure that has a capture.
+pub unsafe fn delegate(raw: *mut lua_State) -> c_int {
+    // SAFETY: the caller's promise. With no upvalue, the function needs nothing of its own closure.
+    unsafe {
+        if let Some(function) = ffi::lua_tocfunction(raw, captured(0)).filter(|_| !cfg!(feature = "luajit")) {
+            if ffi::lua_getupvalue(raw, captured(0), 1).is_null() {
+                return function(raw);
+            }
+            ffi::lua_pop(raw, 1);
+        }
+        ffi::lua_pushvalue(raw, captured(0));
+        ffi::lua_insert(raw, 1);
+        finish(raw, TAIL_CALL)
+    }
+}
 
 /// The value that [`Lua::push_entry`] captured at `position`, from 0.
 pub const fn captured(position: c_int) -> Value {
@@ -124,6 +206,21 @@ impl Lua {
         self.push_state();
         captures.iter().for_each(|&value| self.push(value));
         self.push_c_function(entry, 1 + captures.len() as c_int);
+    }
+
+    /// Ends an entry by calling `function` with its first `count` arguments, and returning all that this does.
+    #[inline]
+    pub fn tail_call(self, function: Value, count: c_int) -> Returns {
+        self.push(function);
+        // SAFETY: it only moves values within the frame.
+        unsafe { ffi::lua_insert(self.raw, 1) };
+        self.set_height(count + 1);
+        // LuaJIT puts no limit on calls from C, so ours must count them.
+        if cfg!(feature = "luajit") {
+            self.call(count, ffi::LUA_MULTRET).map(|()| self.height())
+        } else {
+            Ok(TAIL_CALL)
+        }
     }
 
     /// Adds `entries` to a table, as closures over `captures`.

@@ -152,7 +152,19 @@ unsafe impl Host for Lua {
 
     #[inline(always)]
     fn object(&self, value: Value) -> Option<&Object> {
-        self.as_object(value)
+        self.as_object(value).or_else(|| self.adopt(value).then(|| self.as_object(value))?)
+    }
+
+    fn payload(self, value: Value) -> Option<usize> {
+        let is_foreign = self.kind(value) == Kind::Userdata
+            && self.tag_of(value).is_none()
+            && self.to_file(value).is_none();
+        is_foreign.then(|| self.to_userdata(value).expose_provenance())
+    }
+
+    fn compares_boxes(self) -> bool {
+        let translated = self.state.translated.borrow();
+        !translated.is_empty() && self.calling_chunk(|name| translated.contains(name)) == Some(true)
     }
 
     #[inline(always)]
@@ -177,6 +189,7 @@ unsafe impl Host for Lua {
                 .or_else(|| self.as_type(value).map(Fact::Type))
                 .or_else(|| self.to_file(value).map(Fact::Address))
                 .unwrap_or(Fact::Other),
+            Kind::Other if self.adopt(value) => return self.inspect(value),
             Kind::Other => Fact::Other,
         })
     }

@@ -41,11 +41,14 @@ mod turns;
 mod arguments;
 mod binary;
 mod callbacks;
+mod compiled;
 mod ctype;
 mod ffi;
 #[allow(unsafe_code)]
 mod function;
+mod job;
 mod library;
+mod metatype;
 mod module;
 #[allow(unsafe_code)]
 mod number_types;

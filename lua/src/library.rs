@@ -4,6 +4,7 @@
 //! second time. Variables are remembered apart, because their values change.
 
 use callbridge_core::attributes::Attributes;
+use callbridge_core::fronts::luajit;
 use callbridge_core::host::{Host, mismatch};
 use callbridge_core::interpret::call_macro;
 use callbridge_core::library::{Library, Options, check_resolver, header_steps, placing};
@@ -12,11 +13,11 @@ use callbridge_core::shape::Step;
 use callbridge_core::{Result, call, callback, data, error};
 
 use crate::arguments::Setting;
-use crate::callbacks;
 use crate::entry::{Entries, Returns, captured, entry};
 use crate::host::Owned;
 use crate::stack::{Kind, Lua, Value};
 use crate::state::Api;
+use crate::{callbacks, metatype};
 
 /// About how much memory a library's declarations take.
 const WEIGHT: usize = 256 << 10;
@@ -154,10 +155,15 @@ fn attributes(lua: &Lua, library: Value, values: Option<Value>) -> Result<Attrib
 
 /// The value of `name` in `library`.
 fn value_of(lua: Lua, library: Value, name: Value, values: Option<Value>) -> Result<Owned> {
-    attributes(&lua, library, values)?.get(name, |_| {
-        lua.push_entry(entry!(run_macro), &[library, name]);
-        Ok(lua.pushed())
-    })
+    let attributes = attributes(&lua, library, values)?;
+    let get = || {
+        attributes.get(name, |_| {
+            lua.push_entry(entry!(run_macro), &[library, name]);
+            Ok(lua.pushed())
+        })
+    };
+    // `C.strerror(ffi.errno())` binds the function first.
+    if Api::of(attributes.library.namespace()) == Api::LuaJit { luajit::keeping_errno(get) } else { get() }
 }
 
 /// The `__index` of a library's table of names.
@@ -277,7 +283,8 @@ fn parse_type(lua: Lua) -> Returns {
 
 fn new(lua: Lua) -> Returns {
     let [_, ty, init] = lua.arguments("lib:new(type, init)")?;
-    Ok(lua.one_result(data::new(lua, receiver(&lua)?.namespace().resolve(&lua, ty)?.get(), lua.given(init))?))
+    let ty = receiver(&lua)?.namespace().resolve(&lua, ty)?;
+    metatype::constructed(lua, ty.get().shape, data::new(lua, ty.get(), lua.given(init))?)
 }
 
 fn cast(lua: Lua) -> Returns {

@@ -11,7 +11,7 @@ use crate::entry::{Entries, Returns, entry};
 use crate::stack::{Kind, Lua, Value};
 use crate::state::{Api, Table};
 use crate::tag::Tag;
-use crate::{binary, callbacks, ctype, library, operators};
+use crate::{binary, callbacks, compiled, ctype, job, library, metatype, operators};
 
 const FUNCTIONS: Entries = &[
     ("load", entry!(library::load)),
@@ -37,6 +37,9 @@ const FUNCTIONS: Entries = &[
     ("from_handle", entry!(from_handle)),
     ("callback", entry!(callbacks::new)),
     ("poll", entry!(callbacks::poll)),
+    ("start", entry!(job::start)),
+    ("metatype", entry!(metatype)),
+    ("luajit", entry!(compiled::load)),
     ("va_arg", entry!(va_arg)),
     ("func", entry!(func)),
     ("map", entry!(map)),
@@ -48,14 +51,19 @@ const FUNCTIONS: Entries = &[
     ("diagnose", entry!(binary::diagnose)),
 ];
 
-/// Returns a new `callbridge` table.
-pub fn open(lua: Lua) -> Returns {
+/// Sets up what C data of our own API needs, the first time.
+pub fn prepare(lua: Lua) {
     if !lua.has_metamethods(Api::Own) {
         lua.set_namespace(Namespace::new(Policy::default()), Table::Links);
-        lua.define_metamethods(Api::Own, Tag::Data, None, &[operators::METAMETHODS]);
+        lua.define_metamethods(Api::Own, Tag::Data, None, &[operators::COMMON, operators::METAMETHODS]);
         lua.define_metamethods(Api::Own, Tag::Finalized, Some(Tag::Data), &[operators::FINALIZER]);
         lua.define_metamethods(Api::Own, Tag::Type, None, &[ctype::METAMETHODS]);
     }
+}
+
+/// Returns a new `callbridge` table.
+pub fn open(lua: Lua) -> Returns {
+    prepare(lua);
     let module = lua.new_table();
     lua.set_entries(module, FUNCTIONS, &[]);
     lua.push_bytes(env!("CARGO_PKG_VERSION"));
@@ -69,7 +77,13 @@ pub fn resolve(lua: &Lua, ty: Value) -> Result<Named<'_>> {
 
 fn new(lua: Lua) -> Returns {
     let [ty, init] = lua.arguments("new(type, init)")?;
-    Ok(lua.one_result(data::new(lua, resolve(&lua, ty)?.get(), lua.given(init))?))
+    let ty = resolve(&lua, ty)?;
+    metatype::constructed(lua, ty.get().shape, data::new(lua, ty.get(), lua.given(init))?)
+}
+
+fn metatype(lua: Lua) -> Returns {
+    let [ty, metatable] = lua.arguments("metatype(type, metatable)")?;
+    metatype::attach(lua, resolve(&lua, ty)?.get(), metatable)
 }
 
 fn cast(lua: Lua) -> Returns {
@@ -132,6 +146,7 @@ fn unpack(lua: Lua) -> Returns {
 
 fn string(lua: Lua) -> Returns {
     let [data, second, third] = lua.arguments("string(pointer, length, options)")?;
+    lua.adopt(data);
     let has_no_length = lua.kind(second) == Kind::Table && lua.given(third).is_none();
     let (length, options) = if has_no_length { (third, second) } else { (second, third) };
     let read = |options| library::encoding_in(lua, &lua.options(options, ["encoding"])?[0]);
@@ -141,6 +156,7 @@ fn string(lua: Lua) -> Returns {
 
 fn bytes(lua: Lua) -> Returns {
     let [data, size] = lua.arguments("bytes(pointer, size)")?;
+    lua.adopt(data);
     Ok(lua.one_result(data::bytes(lua, data, lua.optional_count(size)?)?))
 }
 
@@ -158,7 +174,11 @@ fn slice(lua: Lua) -> Returns {
 /// `pairs` for the versions of Lua that have no `__pairs`.
 fn pairs(lua: Lua) -> Returns {
     let [value] = lua.arguments("pairs(value)")?;
-    if lua.as_library(value).is_some() { library::pairs(lua) } else { operators::pairs(lua) }
+    if lua.as_library(value).is_some() {
+        library::pairs(lua)
+    } else {
+        metatype::dispatch(lua, "__pairs", operators::pairs)
+    }
 }
 
 fn gc(lua: Lua) -> Returns {
@@ -168,7 +188,7 @@ fn gc(lua: Lua) -> Returns {
 
 pub fn free(lua: Lua) -> Returns {
     let [data] = lua.arguments("free(data)")?;
-    Data::of(&lua, data)?.free().map(|()| 0)
+    metatype::free(lua, Data::of(&lua, data)?).map(|()| 0)
 }
 
 fn handle(lua: Lua) -> Returns {
@@ -217,7 +237,7 @@ fn error_code<T: Into<i64> + TryFrom<i64>>(lua: Lua, usage: &str, old: T, set: f
     Ok(1)
 }
 
-pub fn errno(lua: Lua) -> Returns {
+fn errno(lua: Lua) -> Returns {
     error_code(lua, "errno(value)", process::errno(), process::set_errno)
 }
 

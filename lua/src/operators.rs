@@ -3,48 +3,69 @@
 use std::cmp::Ordering;
 
 use callbridge_core::data::{self, Operator};
-use callbridge_core::host::Host;
+use callbridge_core::fronts::luajit;
+use callbridge_core::host::{Control, Host};
 use callbridge_core::memory::Data;
 use callbridge_core::shape::Form;
 use callbridge_core::value::Role;
 
 use crate::entry::{Entries, Returns, captured, entry, finalizer};
+use crate::metatype::{self, event};
 use crate::stack::{Kind, Lua};
+
+/// Those that both APIs have.
+pub const COMMON: Entries = &[
+    event!("__call", call),
+    event!("__len", length),
+    event!("__pairs", pairs),
+    event!("__eq", equal),
+    event!("__lt", |lua| order(lua, Ordering::is_lt)),
+    event!("__le", less_or_equal),
+    event!("__add", |lua| operate(lua, Operator::Add)),
+    event!("__sub", |lua| operate(lua, Operator::Subtract)),
+    event!("__mul", |lua| operate(lua, Operator::Multiply)),
+    event!("__div", |lua| operate(lua, Operator::Divide)),
+    event!("__idiv", |lua| operate(lua, Operator::FloorDivide)),
+    event!("__mod", |lua| operate(lua, Operator::Modulo)),
+    event!("__pow", |lua| operate(lua, Operator::Power)),
+    event!("__unm", |lua| operate(lua, Operator::Negate)),
+    event!("__band", |lua| operate(lua, Operator::And)),
+    event!("__bor", |lua| operate(lua, Operator::Or)),
+    event!("__bxor", |lua| operate(lua, Operator::Xor)),
+    event!("__bnot", |lua| operate(lua, Operator::Not)),
+    event!("__shl", |lua| operate(lua, Operator::ShiftLeft)),
+    event!("__shr", |lua| operate(lua, Operator::ShiftRight)),
+];
 
 pub const METAMETHODS: Entries = &[
     ("__index", entry!(index)),
     ("__newindex", entry!(assign)),
-    ("__call", entry!(call)),
-    ("__len", entry!(length)),
-    ("__pairs", entry!(pairs)),
-    ("__close", entry!(close)),
-    ("__tostring", entry!(show)),
-    ("__concat", entry!(concatenate)),
-    ("__eq", entry!(equal)),
-    ("__lt", entry!(|lua| order(lua, Ordering::is_lt))),
-    ("__le", entry!(|lua| order(lua, Ordering::is_le))),
-    ("__add", entry!(|lua| operate(lua, Operator::Add))),
-    ("__sub", entry!(|lua| operate(lua, Operator::Subtract))),
-    ("__mul", entry!(|lua| operate(lua, Operator::Multiply))),
-    ("__div", entry!(|lua| operate(lua, Operator::Divide))),
-    ("__idiv", entry!(|lua| operate(lua, Operator::FloorDivide))),
-    ("__mod", entry!(|lua| operate(lua, Operator::Modulo))),
-    ("__pow", entry!(|lua| operate(lua, Operator::Power))),
-    ("__unm", entry!(|lua| operate(lua, Operator::Negate))),
-    ("__band", entry!(|lua| operate(lua, Operator::And))),
-    ("__bor", entry!(|lua| operate(lua, Operator::Or))),
-    ("__bxor", entry!(|lua| operate(lua, Operator::Xor))),
-    ("__bnot", entry!(|lua| operate(lua, Operator::Not))),
-    ("__shl", entry!(|lua| operate(lua, Operator::ShiftLeft))),
-    ("__shr", entry!(|lua| operate(lua, Operator::ShiftRight))),
+    event!("__close", close),
+    event!("__tostring", show),
+    event!("__concat", concatenate),
 ];
 
 pub const FINALIZER: Entries = &[("__gc", finalizer!(finalize))];
 
 #[inline(always)]
 fn index(lua: Lua) -> Returns {
-    let data = lua.own_data();
-    let value = match lua.kind(2) {
+    let (data, kind) = (lua.own_data(), lua.kind(2));
+    let value = match kind {
+        Kind::String if let Some(member) = data.find(lua.as_bytes(2)) => data.read_member(member)?,
+        Kind::Number if data.role() != Role::Single => data.index(position(lua, data, kind)?)?,
+        _ => return index_other(lua, data, kind),
+    };
+    Ok(lua.one_result(value))
+}
+
+#[inline(never)]
+fn index_other(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> Returns {
+    if is_for_metatype(lua, data)
+        && let Some(results) = metatype::inherited(lua, metatype::handler_for(lua, 1, "__index"))?
+    {
+        return Ok(results);
+    }
+    let value = match kind {
         Kind::String => data.field(lua.as_bytes(2))?,
         kind => data.index(position(lua, data, kind)?)?,
     };
@@ -53,12 +74,33 @@ fn index(lua: Lua) -> Returns {
 
 #[inline(always)]
 fn assign(lua: Lua) -> Returns {
-    let data = lua.own_data();
-    match lua.kind(2) {
+    let (data, kind) = (lua.own_data(), lua.kind(2));
+    match kind {
+        Kind::String if let Some(member) = data.find(lua.as_bytes(2)) => data.set_member(member, 3)?,
+        Kind::Number if data.role() != Role::Single => data.set_index(position(lua, data, kind)?, 3)?,
+        _ => return assign_other(lua, data, kind),
+    }
+    Ok(0)
+}
+
+#[inline(never)]
+fn assign_other(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> Returns {
+    if is_for_metatype(lua, data)
+        && let Some(handler) = metatype::handler_for(lua, 1, "__newindex")
+    {
+        return metatype::assign(lua, handler);
+    }
+    match kind {
         Kind::String => data.set_field(lua.as_bytes(2), 3)?,
         kind => data.set_index(position(lua, data, kind)?, 3)?,
     }
     Ok(0)
+}
+
+/// Whether a metatype may deal with a key that names no member. A boxed index of a pointer is C's to deal with.
+#[inline(always)]
+fn is_for_metatype(lua: Lua, data: Data<'_, Lua>) -> bool {
+    lua.state.has_metatypes.get() && (data.role() == Role::Single || !metatype::is_number(lua, 2))
 }
 
 /// The index that the second argument, of this `kind`, stands for.
@@ -67,11 +109,11 @@ fn position(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> callbridge_core::Resul
     (kind == Kind::Number).then(|| lua.to_int(2)).flatten().map_or_else(|| data.position(2), Ok)
 }
 
-pub fn call(lua: Lua) -> Returns {
+fn call(lua: Lua) -> Returns {
     lua.own_data().call(lua.arguments_from(2))
 }
 
-pub fn length(lua: Lua) -> Returns {
+fn length(lua: Lua) -> Returns {
     lua.push_int(lua.own_data().count()? as i64);
     Ok(1)
 }
@@ -109,7 +151,7 @@ fn next_field(lua: Lua) -> Returns {
 fn close(lua: Lua) -> Returns {
     let data = lua.own_data();
     if data.check_open().is_ok() {
-        data.free()?;
+        metatype::free(lua, data)?;
     }
     Ok(0)
 }
@@ -131,16 +173,28 @@ pub fn equal(lua: Lua) -> Returns {
     Ok(1)
 }
 
-pub fn order(lua: Lua, holds: fn(Ordering) -> bool) -> Returns {
+fn order(lua: Lua, holds: fn(Ordering) -> bool) -> Returns {
     lua.push_bool(data::compare(lua, 1, 2)?.is_some_and(holds));
     Ok(1)
 }
 
-pub fn operate(lua: Lua, operator: Operator) -> Returns {
+fn operate(lua: Lua, operator: Operator) -> Returns {
     Ok(lua.one_result(data::operate(lua, operator, 1, 2)?))
 }
 
-pub fn finalize(lua: Lua) {
-    lua.own_data().finalize();
-    lua.release_later(1);
+/// Without `__le`, `a <= b` is `not (b < a)`.
+fn less_or_equal(lua: Lua) -> Returns {
+    let Some(less) = metatype::operands_handler(lua, "__lt") else { return order(lua, Ordering::is_le) };
+    lua.push_bool(!lua.is_true(lua.borrow(&lua.invoke(less, &[2, 1])?)));
+    Ok(1)
+}
+
+fn finalize(lua: Lua) {
+    if let Some(finalizer) = metatype::take_finalizer(lua, 1) {
+        luajit::finalize(lua, finalizer, 1);
+    }
+    if lua.own_data().needs_release() {
+        lua.own_data().finalize();
+        lua.release_later(1);
+    }
 }

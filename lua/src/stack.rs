@@ -513,6 +513,70 @@ impl Lua {
         })
     }
 
+    /// Pushes a table with room for so many `items` and other `fields`.
+    pub fn push_sized_table(self, items: c_int, fields: c_int) {
+        self.guarded(0, 1, |raw| unsafe { ffi::lua_createtable(raw, items, fields) });
+    }
+
+    /// A coroutine that holds the top `count` values, which it takes. It lasts as long as the value that is left.
+    pub fn coroutine_with(self, count: c_int) -> *mut lua_State {
+        self.guarded(count, 1, |raw| unsafe {
+            let coroutine = ffi::lua_newthread(raw);
+
+            if ffi::lua_checkstack(coroutine, count + HEADROOM) == 0 {
+                ffi::luaL_error(raw, c"stack overflow".as_ptr());
+            }
+            ffi::lua_insert(raw, 1);
+            ffi::lua_xmove(raw, coroutine, count);
+            coroutine
+        })
+    }
+
+    /// Moves all the values of a `coroutine` that is not running to this one, and counts them.
+    pub fn take_values(self, coroutine: Value) -> c_int {
+        let other = unsafe { ffi::lua_tothread(self.raw, coroutine) };
+        let count = unsafe { ffi::lua_gettop(other) };
+        self.reserve(count as usize);
+        unsafe { ffi::lua_xmove(other, self.raw, count) };
+        count
+    }
+
+    /// Whether the running function was called by another one on this coroutine.
+    pub fn has_caller(self) -> bool {
+        unsafe { ffi::lua_getstack(self.raw, 1, &mut std::mem::zeroed()) != 0 }
+    }
+
+    /// What `look` makes of the name of the chunk that the nearest running Lua function is from.
+    pub fn calling_chunk<R>(self, look: impl FnOnce(&[u8]) -> R) -> Option<R> {
+        let mut record: ffi::lua_Debug = unsafe { std::mem::zeroed() };
+        let mut level = 1;
+        while unsafe { ffi::lua_getstack(self.raw, level, &raw mut record) } != 0 {
+            unsafe { ffi::lua_getinfo(self.raw, c"S".as_ptr(), &raw mut record) };
+            if record.linedefined >= 0 {
+                // A chunk that was given no name has its whole text for one.
+                let is_named = matches!(unsafe { *record.source } as u8, b'@' | b'=');
+                return Some(look(if is_named {
+                    unsafe { std::ffi::CStr::from_ptr(record.source) }.to_bytes()
+                } else {
+                    b""
+                }));
+            }
+            level += 1;
+        }
+        None
+    }
+
+    /// Whether it is C data of LuaJIT's own FFI.
+    #[inline(always)]
+    pub fn is_host_data(self, value: Value) -> bool {
+        cfg_select! { feature = "luajit" => unsafe { ffi::lua_type(self.raw, value) == ffi::LUA_TCDATA }, _ => (self, value, false).2, }
+    }
+
+    /// The first `size` bytes of such C data, which has as many.
+    pub fn host_bytes(&self, value: Value, size: usize) -> &[u8] {
+        unsafe { std::slice::from_raw_parts(self.identity(value).cast(), size) }
+    }
+
     /// Pushes the function for a chunk of the binding's own Lua.
     pub fn push_chunk(self, source: &str, name: &std::ffi::CStr) {
         unsafe { ffi::luaL_loadbuffer(self.raw, source.as_ptr().cast(), source.len(), name.as_ptr()) };

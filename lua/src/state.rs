@@ -6,11 +6,13 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use callbridge_core::emit::luajit::Declared;
 use callbridge_core::fronts::luajit;
 use callbridge_core::host::{Deferred, Entry, Host};
 use callbridge_core::memory::Data;
@@ -21,7 +23,7 @@ use mlua::ffi::{self, LUA_REGISTRYINDEX, lua_CFunction, lua_State};
 use crate::entry::finalizer;
 use crate::stack::{Kind, Lua, TOP, Value, new_userdata};
 use crate::tag::Recent;
-use crate::turns::{Queue, Turns, Visit};
+use crate::turns::{Door, Queue, Turns, Visit};
 
 /// The least memory outside Lua's heap that is worth a collection.
 const LEAST_DEBT: usize = 32 << 20;
@@ -59,20 +61,24 @@ pub enum Table {
     Metatables,
     /// What those metatables are copies of.
     Templates,
-    /// From a record's identity to what `ffi.metatype` gave it.
+    /// From a record's identity to its metatype.
     Metatypes,
-    /// From C data to what `ffi.gc` gave it.
+    /// From C data to what `ffi.gc` or its metatype gave it.
     Finalizers,
     /// From an address to the handle that has it.
     Handles,
     /// The reverse of `Handles`. Unlike that, it still has a handle that only finalizers can reach.
     HandleAddresses,
+    /// From a type to the number that `tonumber` gives for it.
+    TypeNumbers,
+    /// The functions that deal with LuaJIT's own FFI.
+    Compiled,
     /// The metatable of the userdata that releases a finalized owner.
     Reaper,
 }
 
 const WEAKNESS: [&str; Table::Reaper as usize + 1] =
-    ["k", "k", "v", "k", "", "", "v", "", "", "k", "v", "k", ""];
+    ["k", "k", "v", "k", "", "", "v", "", "", "k", "v", "k", "", "", ""];
 
 /// It lies in a userdata, so it can be read for as long as Lua code can run.
 #[derive(Default)]
@@ -83,6 +89,12 @@ pub struct State {
     /// The table whose items were counted last, and their number.
     pub last_list: Cell<(*const c_void, usize)>,
     pub has_metatypes: Cell<bool>,
+    /// The names of the chunks that were translated since `install`.
+    pub translated: RefCell<HashSet<Box<[u8]>>>,
+    /// Where jobs wait for the script, from the first job on.
+    pub door: RefCell<Option<Arc<Door>>>,
+    /// What LuaJIT's own FFI has been told.
+    pub declared: RefCell<Option<Declared>>,
     /// How many of our calls into Lua are running, on LuaJIT. The first needs no check of the stack.
     pub nesting: Cell<usize>,
     /// Whether a small allocation can raise a Lua error.
@@ -119,7 +131,7 @@ impl Shared {
 
     /// The state, for a thread that has its turn on the coroutine `raw`.
     #[inline(always)]
-    fn on(&self, raw: *mut lua_State) -> Lua {
+    pub fn on(&self, raw: *mut lua_State) -> Lua {
         // SAFETY: turns are given only while the state is open.
         Lua { raw, state: unsafe { &*self.state.load(Relaxed) } }
     }
@@ -324,7 +336,7 @@ impl Lua {
 
 /// Runs once in each cycle of the collector, and drops what was held for the dead.
 fn sweep(lua: Lua) {
-    lua.review_guard();
+    luajit::keeping_errno(|| lua.review_guard());
     lua.push_boxed(());
     lua.push_metatable(1);
     lua.set_metatable(-2);
@@ -360,10 +372,17 @@ fn release(lua: Lua, owner: Value) {
 /// Runs in `lua_close`, after the finalizers of all that was made since the module was opened.
 fn close(lua: Lua) {
     let state = lua.state;
+    lua.outlast_jobs();
     state.shared().turns.close();
     let queue = state.shared().queue.get().inspect(|_| callback::expect_late_calls());
     lua.for_each(lua.table(Table::Dying), |_, owner| release(lua, owner));
     while queue.and_then(Queue::pop).is_some() {}
     state.shared.set(None);
-    drop((state.kept.take(), state.raised.take()));
+    drop((
+        state.kept.take(),
+        state.raised.take(),
+        state.translated.take(),
+        state.door.take(),
+        state.declared.take(),
+    ));
 }

@@ -230,6 +230,29 @@ function cb.callback(type, fn, options) end
 ---@return integer
 function cb.poll() end
 
+---A call that runs on another thread.
+---@class callbridge.Job
+---@field done fun(self: callbridge.Job): boolean Runs the callbacks that wait, and says whether the call has ended.
+---@field wait fun(self: callbridge.Job): ... Waits, and returns the call's results or raises its error.
+
+---Runs a C function on another thread, while the script goes on.
+---@param fn function|callbridge.Data
+---@param ... any
+---@return callbridge.Job
+function cb.start(fn, ...) end
+
+---Gives a struct or union type metamethods, for its values and for pointers to it.
+---@param type callbridge.TypeLike
+---@param metatable table
+---@return callbridge.Type
+function cb.metatype(type, metatable) end
+
+---On LuaJIT: a library's names as values of LuaJIT's own FFI. Its calls are compiled, and have only LuaJIT's checks.
+---@param name? string|string[]
+---@param options? callbridge.LoadOptions
+---@return table<string, any>
+function cb.luajit(name, options) end
+
 ---The next argument in a `va_list` that a callback received.
 ---@param list callbridge.Data
 ---@param type callbridge.TypeLike

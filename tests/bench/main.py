@@ -1,6 +1,7 @@
 """Times callbridge beside its peers, and compares the results with the project's targets.
 
 The speed-up column is against the faster of ctypes and dynamic cffi, or LuaJIT's interpreter.
+`tests/run bench love` instead times cb.luajit against a hand-written cdef.
 """
 
 import argparse

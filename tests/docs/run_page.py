@@ -3,7 +3,7 @@
 Python blocks share their names, and are doctests if they have prompts. Lua blocks make one script, which runs
 where the last of them stands. In a console block, what follows a `$ command` is its output, in which `...`
 matches anything; a command with no output shown must succeed. `<!-- not run: reason -->` exempts a block,
-and `<!-- saved as NAME -->` makes a file of it.
+and `<!-- saved as NAME -->` makes a file of it. Saved Lua is left for a command to run.
 """
 
 import doctest
@@ -22,7 +22,7 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 def blocks(page):
     """Yields each block's language, the number of lines above its text, and its text."""
     for block in BLOCK.finditer(page):
-        if not block["exempt"]:
+        if not block["exempt"] and not (block["file"] and block["language"] == "lua"):
             yield block["language"], page.count("\n", 0, block.start("text")), block["text"]
 
 

@@ -244,7 +244,9 @@ end
 local before = { tonumber, type, package.loaded.ffi }
 local ffi = require "callbridge.ffi"
 assert(tonumber == before[1] and type == before[2] and package.loaded.ffi == before[3])
-assert(ffi.install() == require "ffi")
+local hosts_bit = package.loaded.bit or {}
+package.loaded.bit = hosts_bit
+assert(ffi.install() == require "ffi" and bit == hosts_bit)
 local tests = cases(ffi, tonumber, type)
 
 function tests.bounds_and_lifetimes_are_still_checked()

@@ -1,6 +1,10 @@
 //! `callbridge.ffi`: LuaJIT's `ffi` API, as names for what the core does under LuaJIT's policy.
 
-mod metatype;
+mod bit;
+mod format;
+mod operators;
+mod stand_ins;
+mod translate;
 
 use callbridge_core::fronts::luajit;
 use callbridge_core::host::{Fact, Host, mismatch};
@@ -10,12 +14,13 @@ use callbridge_core::process::{OpenOptions, Origin};
 use callbridge_core::shape::{Form, Named, Namespace, TypeRef};
 use callbridge_core::{Result, callback, convert};
 
-use crate::entry::{Entries, Returns, entry, finalizer};
+use crate::entry::{Entries, Returns, entry};
 use crate::host::Owned;
+use crate::operators::{COMMON, FINALIZER};
 use crate::stack::{Kind, Lua, Value};
 use crate::state::{Api, Table};
 use crate::tag::Tag;
-use crate::{library, module, operators};
+use crate::{callbacks, library, metatype};
 
 const FUNCTIONS: Entries = &[
     ("cdef", entry!(cdef)),
@@ -23,13 +28,14 @@ const FUNCTIONS: Entries = &[
     ("new", entry!(new)),
     ("typeof", entry!(type_of)),
     ("cast", entry!(cast)),
-    ("metatype", entry!(metatype::attach)),
+    ("metatype", entry!(attach)),
     ("gc", entry!(gc)),
     ("sizeof", entry!(sizeof)),
     ("alignof", entry!(alignof)),
     ("offsetof", entry!(offsetof)),
     ("istype", entry!(istype)),
-    ("errno", entry!(module::errno)),
+    ("errno", entry!(errno)),
+    ("poll", entry!(callbacks::poll)),
     ("string", entry!(string)),
     ("copy", entry!(copy)),
     ("fill", entry!(fill)),
@@ -53,14 +59,9 @@ const ARCH: &str = cfg_select! {
 pub fn open(lua: Lua) -> Returns {
     if !lua.has_metamethods(Api::LuaJit) {
         lua.set_namespace(luajit::namespace()?, Table::Metatypes);
-        lua.define_metamethods(Api::LuaJit, Tag::Data, None, &[metatype::DATA]);
-        lua.define_metamethods(
-            Api::LuaJit,
-            Tag::Finalized,
-            Some(Tag::Data),
-            &[&[("__gc", finalizer!(finalize))]],
-        );
-        lua.define_metamethods(Api::LuaJit, Tag::Type, None, &[metatype::TYPES]);
+        lua.define_metamethods(Api::LuaJit, Tag::Data, None, &[COMMON, operators::DATA]);
+        lua.define_metamethods(Api::LuaJit, Tag::Finalized, Some(Tag::Data), &[FINALIZER]);
+        lua.define_metamethods(Api::LuaJit, Tag::Type, None, &[operators::TYPES]);
     }
     let ffi = lua.new_table();
     lua.set_entries(ffi, FUNCTIONS, &[]);
@@ -70,11 +71,25 @@ pub fn open(lua: Lua) -> Returns {
     }
     publish(lua, &Origin::Process, false)?;
     lua.set_field(ffi, "C");
+    // `install` will hide LuaJIT's own module.
+    if cfg!(feature = "luajit") {
+        _ = lua.compiled_function("adopt");
+    }
     lua.push_chunk(include_str!("install.lua"), c"=callbridge.ffi");
     lua.push(ffi);
-    lua.push_entry(entry!(is_cdata), &[]);
-    lua.push_entry(entry!(|lua| Ok(lua.one_result(luajit::to_number(lua, 1)?))), &[]);
-    lua.call(3, 1).map(|()| 1)
+    let native = lua.new_table();
+    lua.set_entries(native, stand_ins::FUNCTIONS, &[]);
+    lua.set_entries(lua.new_table(), bit::FUNCTIONS, &[]);
+    lua.set_field(native, "bit");
+    lua.push_bool(cfg!(feature = "luajit"));
+    lua.set_field(native, "is_luajit");
+    for (name, source) in
+        [("add_library", include_str!("library.lua")), ("add_loaders", include_str!("loaders.lua"))]
+    {
+        lua.push_chunk(source, c"=callbridge.ffi");
+        lua.set_field(native, name);
+    }
+    lua.call(2, 1).map(|()| 1)
 }
 
 fn namespace(lua: Lua) -> &'static Namespace {
@@ -95,7 +110,19 @@ fn load(lua: Lua) -> Returns {
 
 fn cdef(lua: Lua) -> Returns {
     let parameters = lua.arguments_from(2).values();
-    luajit::declare(lua, namespace(lua), &lua.string(1, "C declarations")?, &parameters).map(|()| 0)
+    let text = lua.string(1, "C declarations")?;
+    luajit::keeping_errno(|| luajit::declare(lua, namespace(lua), &text, &parameters)).map(|()| 0)
+}
+
+fn attach(lua: Lua) -> Returns {
+    let [ty, metatable] = lua.first_arguments();
+    metatype::attach(lua, luajit::type_of(&lua, namespace(lua), ty, &[])?, metatable)
+}
+
+fn errno(lua: Lua) -> Returns {
+    let [new] = lua.first_arguments();
+    let new = lua.given(new).map(|new| convert::loose_index(lua, new)).transpose()?;
+    Ok(lua.one_result(Owned::Int(luajit::errno(new.map(|new| new as i32)).into())))
 }
 
 /// The type that the first argument names or has.
@@ -116,11 +143,7 @@ fn construct(lua: Lua, ty: TypeRef<'_>, args: &[Value]) -> Returns {
     {
         return new_callback(lua, ty, function);
     }
-    let made = luajit::new(lua, ty, args)?;
-    if let Some(finalizer) = metatype::handler(lua, ty.shape, "__gc") {
-        set_finalizer(lua, lua.borrow(&made), Some(finalizer))?;
-    }
-    Ok(lua.one_result(made))
+    metatype::constructed(lua, ty.shape, luajit::new(lua, ty, args)?)
 }
 
 fn cast(lua: Lua) -> Returns {
@@ -129,10 +152,6 @@ fn cast(lua: Lua) -> Returns {
     let ty = named.get();
     if wants_callback(lua, ty, value) {
         return new_callback(lua, ty, value);
-    }
-    if lua.kind(value) == Kind::Userdata && matches!(lua.inspect(value)?, Fact::Other) {
-        lua.push_pointer(lua.to_userdata(value));
-        lua.replace(value);
     }
     Ok(lua.one_result(luajit::cast(lua, ty, value)?))
 }
@@ -172,32 +191,9 @@ fn type_of(lua: Lua) -> Returns {
 fn gc(lua: Lua) -> Returns {
     let [data, finalizer] = lua.first_arguments();
     if lua.given(data).is_some() {
-        set_finalizer(lua, data, lua.given(finalizer))?;
+        metatype::set_finalizer(lua, data, lua.given(finalizer))?;
     }
     Ok(lua.one_result(Owned::Pushed(data)))
-}
-
-/// Gives C data a finalizer in place, as programs that ignore the result of `gc` expect.
-fn set_finalizer(lua: Lua, data: Value, finalizer: Option<Value>) -> Result<()> {
-    let namespace = Data::of(&lua, data)?.object().shape().namespace();
-    if Api::of(namespace) != Api::LuaJit {
-        return Err(mismatch(lua, "data that callbridge.ffi made", data));
-    }
-    lua.set_entry(lua.table(Table::Finalizers), data, finalizer);
-    lua.push_metatable_for(Tag::Finalized, namespace);
-    lua.set_metatable(data);
-    Ok(())
-}
-
-fn finalize(lua: Lua) {
-    let finalizers = lua.table(Table::Finalizers);
-    if let Some(finalizer) = lua.get_entry(finalizers, 1) {
-        lua.set_entry(finalizers, 1, None);
-        luajit::finalize(lua, finalizer, 1);
-    }
-    if lua.own_data().needs_release() {
-        operators::finalize(lua);
-    }
 }
 
 fn optional_count(lua: Lua, value: Value) -> Result<Option<usize>> {
@@ -211,9 +207,7 @@ fn sizeof(lua: Lua) -> Returns {
 }
 
 fn alignof(lua: Lua) -> Returns {
-    let named = first_type(&lua)?;
-    let shape = named.get().shape;
-    lua.push_int(shape.footprint().or_else(|_| shape.inner().footprint())?.align as i64);
+    lua.push_int(luajit::align_of(first_type(&lua)?.get()) as i64);
     Ok(1)
 }
 
@@ -261,10 +255,5 @@ fn abi(lua: Lua) -> Returns {
         b"fpu" | b"hardfp" => true,
         _ => false,
     });
-    Ok(1)
-}
-
-fn is_cdata(lua: Lua) -> Returns {
-    lua.push_bool(lua.tag_of(1).is_some_and(|(tag, _)| tag != Tag::Library));
     Ok(1)
 }

@@ -8,6 +8,8 @@
 //! threads, and then everyone takes the mutex, until the owner finds itself alone again.
 
 mod company;
+mod door;
+mod errand;
 #[cfg(unix)]
 mod fork;
 mod queue;
@@ -20,9 +22,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, compiler_fence};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use callbridge_core::fronts::luajit::keeping_errno;
 use callbridge_core::host::Entry;
 use callbridge_core::process::thread_id;
-use company::{Company, Coroutine, Holder, SLICE};
+pub use company::Coroutine;
+use company::{Company, Holder, SLICE};
+pub use door::{Door, Reason};
+pub use errand::{Errand, Progress};
 use mlua::ffi::lua_State;
 pub use queue::Queue;
 
@@ -68,6 +74,11 @@ pub trait Visit {
     fn new_coroutine(&self, running: *mut lua_State) -> Option<*mut lua_State>;
 }
 
+/// Deals with a callback that has interrupted its own thread.
+fn interrupt(visit: &impl Visit) -> Entry {
+    if visit.queue() == Some(true) { Entry::Served } else { Entry::Interrupting }
+}
+
 impl Turns {
     /// Gets ready for visits, the first of which runs on `coroutine`. The owner calls it before C has a callback.
     pub fn expect_visitors(self: &Arc<Self>, coroutine: *mut lua_State) {
@@ -81,10 +92,31 @@ impl Turns {
     /// Runs C code, during which this thread's callbacks run on `coroutine`.
     #[inline(always)]
     pub fn parked<R>(&self, coroutine: *mut lua_State, run: impl FnOnce() -> R) -> R {
-        self.change(coroutine);
+        let is_away = !self.change_alone(coroutine) && self.park_in_company(coroutine);
         let result = run();
-        self.change(ptr::null_mut());
+        if is_away || !self.change_alone(ptr::null_mut()) {
+            self.return_in_company(is_away);
+        }
         result
+    }
+
+    /// Parks this thread, or says that it is a job's and has gone away.
+    #[cold]
+    #[inline(never)]
+    fn park_in_company(&self, coroutine: *mut lua_State) -> bool {
+        Errand::with(self, |errand| errand.go_out(coroutine))
+            .ok_or_else(|| self.change_in_company(coroutine))
+            .is_ok()
+    }
+
+    /// Takes the state back. Waiting for it must not disturb the `errno` that `ffi.errno` reads.
+    #[cold]
+    #[inline(never)]
+    fn return_in_company(&self, is_away: bool) {
+        keeping_errno(|| {
+            let errand = Errand::with(self, |errand| is_away.then(|| errand.take_seat(Reason::Return)));
+            errand.unwrap_or_else(|| self.change_in_company(ptr::null_mut()))
+        })
     }
 
     /// Runs a callback on the coroutine that it is given, once this thread can have the state.
@@ -134,15 +166,21 @@ impl Turns {
     /// Parks this thread on `coroutine`, or with null takes the state back.
     #[inline(always)]
     fn change(&self, coroutine: *mut lua_State) {
-        if !self.is_shared.load(Relaxed) {
-            self.set_parked(coroutine);
-            // Either the first visitor sees that store, or we see it coming.
-            compiler_fence(SeqCst);
-            if !self.is_shared.load(Relaxed) {
-                return;
-            }
+        if !self.change_alone(coroutine) {
+            self.change_in_company(coroutine);
         }
-        self.change_in_company(coroutine);
+    }
+
+    /// Does what [`Turns::change`] does if the owner is alone, and says whether it is.
+    #[inline(always)]
+    fn change_alone(&self, coroutine: *mut lua_State) -> bool {
+        if self.is_shared.load(Relaxed) {
+            return false;
+        }
+        self.set_parked(coroutine);
+        // Either the first visitor sees that store, or we see it coming.
+        compiler_fence(SeqCst);
+        !self.is_shared.load(Relaxed)
     }
 
     #[cold]
@@ -184,10 +222,14 @@ impl Turns {
     #[cold]
     #[inline(never)]
     fn arrive(&self, visit: impl Visit) -> Result<Turn, Entry> {
-        let interrupt = || if visit.queue() == Some(true) { Entry::Served } else { Entry::Interrupting };
         if self.is_owner() || IS_ENGAGED.get() {
-            return Err(interrupt());
+            return Err(interrupt(&visit));
         }
+        Errand::with(self, |errand| errand.come_in(Reason::Callback))
+            .unwrap_or_else(|| self.stand_for_turn(visit))
+    }
+
+    fn stand_for_turn(&self, visit: impl Visit) -> Result<Turn, Entry> {
         // Waiting for room, and not for a turn, keeps a thread's calls in their order.
         while let Some(has_room) = self.is_busy().then(|| visit.queue()).flatten() {
             if has_room {
@@ -206,7 +248,7 @@ impl Turns {
             if let Some(seat) = company.seat() {
                 let coroutine = std::mem::take(&mut seat.parked).0;
                 if coroutine.is_null() {
-                    return Err(interrupt());
+                    return Err(interrupt(&visit));
                 }
                 self.resume(company);
                 return Ok((coroutine, false));
@@ -238,6 +280,7 @@ impl Turns {
             self.has_visitors.store(company.has_visitors(), Release);
             self.announce(&company);
         });
+        Errand::with(self, |errand| errand.is_inside.get().then(|| errand.has_left()));
     }
 
     /// Waits until this thread, which has had the state before, has it again.

@@ -17,13 +17,14 @@
 ---@field offsetof fun(type: callbridge.TypeLike|callbridge.Data, field: string): integer?, integer?, integer?
 ---@field istype fun(type: callbridge.TypeLike, value: any): boolean
 ---@field errno fun(value?: integer): integer
+---@field poll fun(): integer Runs the callbacks that came from C while the script was running.
 ---@field string fun(pointer: any, size?: integer): string
 ---@field copy fun(target: any, source: any, size?: integer)
 ---@field fill fun(target: any, size: integer, byte?: integer)
 ---@field abi fun(parameter: string): boolean
 ---@field tonumber fun(value: any, base?: integer): number? `tonumber` that knows C data.
 ---@field type fun(value: any): string `type` that knows C data.
----@field install fun(): callbridge.ffi Makes this `require "ffi"`, and replaces the global `tonumber` and `type`.
+---@field install fun(): callbridge.ffi Makes this `require "ffi"`, and adds the rest that LuaJIT's programs expect.
 local ffi = {}
 
 return ffi
