@@ -1,11 +1,12 @@
 //! The C names of a library, as a script reads and assigns them.
 
+use std::sync::Arc;
+
 use crate::entity::{Declaration, Entity};
 use crate::host::{Host, mismatch};
-use crate::interpret::call_macro;
+use crate::interpret::Macro;
 use crate::library::Library;
 use crate::memory::Data;
-use crate::types::Name;
 use crate::{Result, bail, call};
 
 /// A library, with the binding's tables of what was found in it. The binding empties them when more is declared.
@@ -23,10 +24,14 @@ pub struct Attributes<'a, H: Host> {
 }
 
 impl<H: Host> Attributes<'_, H> {
-    /// What `lib.name` gives. `new_macro` makes the callable for a macro that takes arguments.
-    pub fn get(&self, name: H::Value, new_macro: impl FnOnce(Name) -> Result<H::Owned>) -> Result<H::Owned> {
+    /// What `lib.name` gives. `new_macro` makes the callable for a macro that is called.
+    pub fn get(
+        &self,
+        name: H::Value,
+        new_macro: impl FnOnce(Arc<Macro>) -> Result<H::Owned>,
+    ) -> Result<H::Owned> {
         let Self { host, library, resolver, .. } = *self;
-        let read = |variable: H::Owned| Data::of(&host, host.borrow(&variable))?.field(b"value");
+        let read = |variable: H::Owned| Data::of(&host, host.borrow(&variable))?.other_field(b"value");
         if let Some(variable) = host.recall(self.variables, name)? {
             return read(variable);
         }
@@ -39,11 +44,11 @@ impl<H: Host> Attributes<'_, H> {
             )?)?,
             Entity::Type(ty) => host.new_type(library.namespace().type_ref(&ty))?,
             Entity::Constant(constant) => library.named_constant(host, &constant)?,
-            Entity::Macro(name) if library.namespace().with_scope(|scope| scope.takes_arguments(&name)) => {
-                new_macro(name)?
+            Entity::Macro(name) if library.namespace().with_scope(|scope| scope.is_callable(&name)) => {
+                new_macro(library.macro_named(&name))?
             }
             // It calls a function or reads a variable, as `errno` does, so its value is not remembered.
-            Entity::Macro(name) => return call_macro(host, (library, resolver), &name, &[]),
+            Entity::Macro(name) => return library.macro_named(&name).call(host, &[][..], || resolver),
         };
         self.values.map_or(Ok(()), |values| host.remember(values, name, host.borrow(&value)))?;
         Ok(value)
@@ -58,7 +63,7 @@ impl<H: Host> Attributes<'_, H> {
                 _ => bail!(Field, "'{}' is not a variable, so it cannot be assigned", self.text(name)?),
             },
         };
-        let assigned = Data::of(&self.host, self.host.borrow(&variable))?.set_field(b"value", value);
+        let assigned = Data::of(&self.host, self.host.borrow(&variable))?.set_other_field(b"value", value);
         assigned.or_else(|error| Err(error.at(self.text(name)?)))
     }
 

@@ -32,9 +32,9 @@ pub mod callback;
 
 pub mod data;
 
-pub mod library;
-
 pub mod interpret;
+
+pub mod library;
 
 pub mod attributes;
 

@@ -1,15 +1,18 @@
 //! A loaded library with its declarations: binding its functions and variables, and unloading it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use crate::call;
-use crate::convert::{self, abroad, pointer};
+use crate::convert::{self, pointer};
 use crate::entity::{Constant, Declaration, Entity};
 use crate::gate::{Refusal, Use};
 use crate::host::{Fact, Host, mismatch};
+use crate::interpret::{Linker, Macro};
 use crate::memory;
 use crate::process::{
     Backend, Encoding, Isolation, Key, Module, OpenOptions, Opened, Origin, Patience, Placing, Process,
@@ -18,8 +21,8 @@ use crate::scope::Scope;
 use crate::shape::{Form, Namespace, Shape, Step, TypeRef, anchored, lock};
 use crate::suggest::did_you_mean;
 use crate::types::Name;
-use crate::value::{Function, Integer, Names, Role};
-use crate::{Error, Result, bail, error};
+use crate::value::{Function, Integer, Names};
+use crate::{Error, Result, bail, error, packages};
 
 /// Choices made when a library is loaded.
 #[derive(Clone)]
@@ -51,10 +54,10 @@ impl Default for Options {
     }
 }
 
-/// What reading `headers` takes, in order. `defines` maps the names of macros to their values.
+/// What reading `headers` takes, in order. `defines` maps the names of macros to their values, or lists `NAME=VALUE`.
 pub fn header_steps<H: Host>(
     host: H,
-    include_dirs: Vec<PathBuf>,
+    (include_dirs, packages): (Vec<PathBuf>, Vec<PathBuf>),
     defines: Option<H::Value>,
     headers: Vec<PathBuf>,
 ) -> Result<Vec<Step>> {
@@ -74,11 +77,18 @@ pub fn header_steps<H: Host>(
     };
     if let Some(defines) = defines {
         match host.inspect(defines)? {
-            Fact::Mapping | Fact::Sequence(0) => host.each_entry(defines, &mut define),
-            _ => Err(mismatch(host, "macros by name", defines)),
+            Fact::Mapping => host.each_entry(defines, &mut define),
+            Fact::Sequence(_) => host.each_item(defines, |_, item| {
+                let text = host.text(item).ok_or_else(|| mismatch(host, "text such as \"NAME=1\"", item))?;
+                let (name, value) = packages::definition(&String::from_utf8_lossy(text.bytes));
+                steps.push(Step::Define(name, value));
+                Ok(())
+            }),
+            _ => Err(mismatch(host, "macros by name, or a list of NAME=VALUE", defines)),
         }
         .map_err(|error| error.at("option 'defines'"))?;
     }
+    steps.extend(packages.iter().map(|name| Step::Package(name.display().to_string())));
     steps.extend(headers.into_iter().map(Step::Include));
     Ok(steps)
 }
@@ -117,6 +127,16 @@ fn timeout<H: Host>(host: H, seconds: H::Value) -> Result<Duration> {
     })
 }
 
+/// `open`, with the folders in which the packages among `steps` have their libraries.
+fn with_packages(open: &OpenOptions, steps: &[Step]) -> OpenOptions {
+    let names =
+        steps.iter().filter_map(|step| if let Step::Package(name) = step { Some(name) } else { None });
+    // One that is missing may be for another target, or lie beside the library. If not, its step fails.
+    let packages = names.filter_map(|name| packages::Package::find(name, crate::Target::HOST, None).ok());
+    let folders = packages.flat_map(|package| package.library_dirs).filter(|folder| folder.is_dir());
+    OpenOptions { search_dirs: open.search_dirs.iter().cloned().chain(folders).collect(), ..open.clone() }
+}
+
 /// Checks that a `resolver` can be called.
 pub fn check_resolver<H: Host>(host: H, resolver: Option<H::Value>) -> Result<()> {
     let Some(resolver) = resolver else { return Ok(()) };
@@ -131,6 +151,9 @@ pub fn check_resolver<H: Host>(host: H, resolver: Option<H::Value>) -> Result<()
 pub struct Library {
     namespace: Arc<Namespace>,
     module: Arc<Module>,
+    linker: Arc<Linker>,
+    /// The macros that were run, each with the generation of the declarations that it was compiled from.
+    macros: Mutex<FxHashMap<Name, (u64, Arc<Macro>)>>,
 }
 
 impl Drop for Library {
@@ -142,8 +165,9 @@ impl Drop for Library {
 impl Library {
     /// Loads a library.
     pub fn open(origin: &Origin, options: &Options) -> Result<Self> {
+        let open = with_packages(&options.open, &options.steps);
         let Opened { process, module, before } =
-            Process::place(origin, &options.open, options.backend, &options.placing)?;
+            Process::place(origin, &open, options.backend, &options.placing)?;
         let mut images = Vec::from_iter(module.image());
         let earlier = images.first().map(|own| Namespace::all_at(&process, own.start)).unwrap_or_default();
         let earlier = earlier.iter().find(|earlier| earlier.images.first() == images.first());
@@ -153,7 +177,7 @@ impl Library {
         let others: Vec<_> =
             process.images().into_iter().filter(|image| brought(image) && !images.contains(image)).collect();
         images.extend(others);
-        let search_dirs = options.open.search_dirs.iter().cloned().map(anchored).collect();
+        let search_dirs = open.search_dirs.iter().cloned().map(anchored).collect();
         let origin = match origin {
             // Only a helper for its target could find it by its bare name.
             Origin::One(_)
@@ -177,7 +201,7 @@ impl Library {
         });
         namespace.register();
         namespace.with_scope(|scope| namespace.process.add_sources(&module, scope));
-        let library = Self { namespace, module: Arc::new(module) };
+        let library = Self::new(namespace, module);
         match options.steps.iter().try_for_each(|step| library.namespace.apply(step.clone())) {
             Ok(()) => Ok(library),
             Err(error) => {
@@ -190,7 +214,24 @@ impl Library {
 
     /// Loads a library whose declarations are those of `namespace`. It must never be unloaded.
     pub fn sharing(origin: &Origin, options: &OpenOptions, namespace: &Namespace) -> Result<Self> {
-        Ok(Self { namespace: namespace.share(), module: Arc::new(Process::open(origin, options, None)?.1) })
+        Ok(Self::new(namespace.share(), Process::open(origin, options, None)?.1))
+    }
+
+    fn new(namespace: Arc<Namespace>, module: Module) -> Self {
+        let module = Arc::new(module);
+        Self { linker: Linker::new(&namespace, &module), namespace, module, macros: Mutex::default() }
+    }
+
+    /// The macro `name`, to be run.
+    pub fn macro_named(&self, name: &Name) -> Arc<Macro> {
+        let (generation, mut macros) =
+            (self.namespace.with_scope(|scope| scope.generation()), lock(&self.macros));
+        let new = || (generation, Arc::new(Macro::new(&self.linker, name.clone())));
+        let known = macros.entry(name.clone()).or_insert_with(new);
+        if known.0 != generation {
+            *known = new();
+        }
+        Arc::clone(&known.1)
     }
 
     /// Its declarations.
@@ -248,6 +289,9 @@ impl Library {
         namespace.with_scope(Scope::drop_sources);
         // Other threads may run, because a finaliser may wait for a callback.
         let is_gone = host.unlocked(true, || process.close(&self.module))?;
+        if is_gone {
+            self.linker.close();
+        }
         for gone in orphans.iter().chain([namespace]).filter(|_| is_gone) {
             gone.gate.force_close();
             let variables = std::mem::take(&mut *lock(&gone.linked_variables));
@@ -341,26 +385,17 @@ impl Library {
             Key::Name(name) => name.into(),
             Key::Ordinal(ordinal) => format!("#{ordinal}").into(),
         });
+        let is_inline = matches!(key, Key::Name(symbol) if self.linker.has_body(&name, symbol));
         let names = Names { name: Some(name), symbol, origin };
+        if is_inline {
+            return self.linker.bind(host, shape, names, options);
+        }
         match (self.namespace.process.function(&self.module, key, signature), key, options.resolver) {
             (Err(missing), Key::Name(symbol), Some(resolver)) if self.module.symbol(key).is_none() => {
-                let found = host.invoke(resolver, &[host.borrow(&host.new_text(symbol.as_bytes())?)])?;
-                match host.inspect(host.borrow(&found))? {
-                    Fact::Function(function) => abroad::check_function(function.shape(), shape),
-                    Fact::Object(object) if object.role() == Role::Pointer => {
-                        abroad::check_function(object.target(), shape)
-                    }
-                    _ => Ok(()),
-                }
-                .map_err(|error| error.at("the resolver's result"))?;
-                match convert::address_of(host, host.borrow(&found))
-                    .map_err(|error| error.at("the resolver's result"))?
-                {
-                    0 => bail!(Symbol, "{missing}; the resolver gave NULL for it"),
-                    address => {
-                        Function::bind_address(host, shape, address, Names { symbol: None, ..names }, options)
-                    }
-                }
+                let Some(code) = call::ask_resolver(host, resolver, symbol, shape)? else {
+                    bail!(Symbol, "{missing}; the resolver gave NULL for it")
+                };
+                Function::bind(host, shape, code, Names { symbol: None, ..names }, options)
             }
             (code, ..) => Function::bind(host, shape, code?, names, options),
         }
@@ -378,6 +413,10 @@ impl Library {
     }
 
     pub(crate) fn declared_variable<H: Host>(&self, host: H, declaration: &Declaration) -> Result<H::Owned> {
+        if self.linker.defines(declaration) {
+            let (_open, (found, ty)) = (self.enter::<H>()?, self.linker.variable(&declaration.name)?);
+            return memory::variable(host, self.namespace.type_ref(&ty), found);
+        }
         let symbol = declaration.symbol.as_ref().unwrap_or(&declaration.name);
         self.variable(host, symbol, self.namespace.type_ref(&declaration.ty))
     }

@@ -48,6 +48,8 @@ mod ffi;
 mod function;
 mod job;
 mod library;
+#[allow(unsafe_code)]
+mod macros;
 mod metatype;
 mod module;
 #[allow(unsafe_code)]

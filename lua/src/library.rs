@@ -6,7 +6,6 @@
 use callbridge_core::attributes::Attributes;
 use callbridge_core::fronts::luajit;
 use callbridge_core::host::{Host, mismatch};
-use callbridge_core::interpret::call_macro;
 use callbridge_core::library::{Library, Options, check_resolver, header_steps, placing};
 use callbridge_core::process::{Encoding, OpenOptions, Origin};
 use callbridge_core::shape::Step;
@@ -56,6 +55,7 @@ pub fn load(lua: Lua) -> Returns {
     };
     let names = [
         "header",
+        "package",
         "include_dirs",
         "defines",
         "search_dirs",
@@ -69,6 +69,7 @@ pub fn load(lua: Lua) -> Returns {
     ];
     let [
         header,
+        package,
         include_dirs,
         defines,
         search_dirs,
@@ -86,7 +87,12 @@ pub fn load(lua: Lua) -> Returns {
         global: global.read(|value| lua.boolean(value))?.unwrap_or(false),
         flags: None,
     };
-    let steps = header_steps(lua, include_dirs.paths(lua)?, defines.value, header.paths(lua)?)?;
+    let steps = header_steps(
+        lua,
+        (include_dirs.paths(lua)?, package.paths(lua)?),
+        defines.value,
+        header.paths(lua)?,
+    )?;
     let blocking = blocking.read(|value| lua.boolean(value))?.unwrap_or(true);
     let encoding = encoding_in(lua, &encoding)?;
     check_resolver(lua, resolver.value)?;
@@ -111,7 +117,7 @@ pub fn encoding_in(lua: Lua, option: &Setting) -> Result<Option<Encoding>> {
     option.read(|name| Encoding::named(&lua.string(name, "an encoding's name")?))
 }
 
-fn resolver_of(lua: Lua, library: Value) -> Option<Value> {
+pub fn resolver_of(lua: Lua, library: Value) -> Option<Value> {
     lua.push_metatable(library);
     lua.get_item(-1, RESOLVER);
     lua.given(lua.top())
@@ -157,8 +163,8 @@ fn attributes(lua: &Lua, library: Value, values: Option<Value>) -> Result<Attrib
 fn value_of(lua: Lua, library: Value, name: Value, values: Option<Value>) -> Result<Owned> {
     let attributes = attributes(&lua, library, values)?;
     let get = || {
-        attributes.get(name, |_| {
-            lua.push_entry(entry!(run_macro), &[library, name]);
+        attributes.get(name, |found| {
+            lua.push_macro(found, library);
             Ok(lua.pushed())
         })
     };
@@ -188,16 +194,6 @@ fn c_name(lua: Lua) -> Returns {
 
 pub fn assign(lua: Lua) -> Returns {
     attributes(&lua, 1, None)?.set(2, 3).map(|()| 0)
-}
-
-fn run_macro(lua: Lua) -> Returns {
-    let (args, name) = (lua.arguments_from(1).values(), lua.string(captured(1), "a C name")?);
-    Ok(lua.one_result(call_macro(
-        lua,
-        (library_in(&lua, captured(0))?, resolver_of(lua, captured(0))),
-        &name,
-        &args,
-    )?))
 }
 
 /// Iterates in order over the names that can be used, and their values.

@@ -19,8 +19,9 @@
 
 ---@class callbridge.LoadOptions
 ---@field header? string|string[] Headers to read.
+---@field package? string|string[] Packages of pkg-config, to take folders and macros from.
 ---@field include_dirs? string|string[] Folders to look for headers in.
----@field defines? table<string, string|number|boolean> Macros to define first.
+---@field defines? table<string, string|number|boolean>|string[] Macros to define first: by name, or as "NAME=VALUE".
 ---@field search_dirs? string|string[] Folders to look for the library and its dependencies in.
 ---@field symbols? string[] From static archives, link only what these names need.
 ---@field global_symbols? boolean Whether libraries loaded later may use its symbols.

@@ -6,7 +6,7 @@ from typing import Any, AnyStr, Self, SupportsIndex, TypeAlias, final, overload
 _Path: TypeAlias = str | PathLike[str]
 _Paths: TypeAlias = _Path | Sequence[_Path]
 _Type: TypeAlias = str | Type
-_Defines: TypeAlias = Mapping[str, str | int | float | None]
+_Defines: TypeAlias = Mapping[str, str | int | float | None] | Sequence[str]
 _Function: TypeAlias = Callable[..., Any]
 
 __version__: str
@@ -86,7 +86,12 @@ class Library:
     def var(self, name: str, type: _Type | None = None) -> Data: ...
     def declare(self, text: str) -> None: ...
     def include(
-        self, header: _Paths, *, include_dirs: _Paths | None = None, defines: _Defines | None = None
+        self,
+        header: _Paths,
+        *,
+        package: _Paths | None = None,
+        include_dirs: _Paths | None = None,
+        defines: _Defines | None = None,
     ) -> None: ...
     def type(self, text: _Type) -> Type: ...
     def new(self, type: _Type, init: Any = None) -> Data: ...
@@ -116,6 +121,7 @@ def load(
     name: _Paths | None = None,
     *,
     header: _Paths | None = None,
+    package: _Paths | None = None,
     include_dirs: _Paths | None = None,
     defines: _Defines | None = None,
     search_dirs: _Paths | None = None,
@@ -185,7 +191,12 @@ class Anatomy:
 def anatomy(ty: Type) -> Anatomy: ...
 def array_of(element: Type) -> Type: ...
 def declarations(
-    files: Sequence[_Path], format: str, target: str | None, include_dirs: _Paths, defines: _Defines
+    files: Sequence[_Path],
+    format: str,
+    target: str | None,
+    include_dirs: _Paths,
+    defines: _Defines,
+    packages: _Paths,
 ) -> str: ...
 def evaluate(library: Library, text: str) -> Any: ...
 def helper_of(value: object) -> tuple[str, bool] | None: ...

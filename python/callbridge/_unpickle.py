@@ -41,6 +41,8 @@ def library(recipe: Recipe, resolver: Any = None) -> cb.Library:
         match kind:
             case "include_dir":
                 lib.include((), include_dirs=text)
+            case "package":
+                lib.include((), package=text)
             case "define":
                 lib.include((), defines={text: value})
             case "include":

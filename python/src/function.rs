@@ -32,7 +32,8 @@ pub struct Function {
     definition: Definition,
 }
 
-struct Definition {
+/// What a built-in function is made from.
+pub struct Definition {
     method: ffi::PyMethodDef,
     name: CString,
     _doc: CString,
@@ -42,6 +43,23 @@ struct Definition {
 unsafe impl Send for Definition {}
 // SAFETY: as above.
 unsafe impl Sync for Definition {}
+
+impl Definition {
+    pub fn new(name: &str, doc: &str, entry: ffi::PyCFunctionFast) -> PyResult<Self> {
+        let (name, doc) = (CString::new(name)?, CString::new(doc)?);
+        let method = ffi::PyMethodDef {
+            ml_name: name.as_ptr(),
+            ml_meth: ffi::PyMethodDefPointer { PyCFunctionFast: entry },
+            ml_flags: ffi::METH_FASTCALL,
+            ml_doc: doc.as_ptr(),
+        };
+        Ok(Self { method, name, _doc: doc })
+    }
+
+    pub fn method(&self) -> *mut ffi::PyMethodDef {
+        ptr::from_ref(&self.method).cast_mut()
+    }
+}
 
 #[pymethods]
 impl Function {
@@ -73,18 +91,12 @@ pub fn new(host: Py3, inner: Arc<value::Function>) -> PyResult<Owned> {
         parameters(inner.signature()),
         inner.help()
     );
-    let (name, doc) = (CString::new(name)?, CString::new(doc)?);
-    let method = ffi::PyMethodDef {
-        ml_name: name.as_ptr(),
-        ml_meth: ffi::PyMethodDefPointer { PyCFunctionFast: ENTRIES[inner.route()] },
-        ml_flags: ffi::METH_FASTCALL,
-        ml_doc: doc.as_ptr(),
-    };
-    callable(&Bound::new(host.py(), Function { inner, definition: Definition { method, name, _doc: doc } })?)
+    let definition = Definition::new(name, &doc, ENTRIES[inner.route()])?;
+    callable(&Bound::new(host.py(), Function { inner, definition })?)
 }
 
 fn callable(holder: &Bound<'_, Function>) -> PyResult<Owned> {
-    let method = ptr::from_ref(&holder.get().definition.method).cast_mut();
+    let method = holder.get().definition.method();
     // SAFETY: the new function keeps the holder alive, and the definition with it. No one else has it yet.
     unsafe {
         let new = ffi::PyCFunction_NewEx(method, holder.as_ptr(), ptr::null_mut());

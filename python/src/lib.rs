@@ -18,6 +18,7 @@ mod function;
 mod host;
 mod inspection;
 mod library;
+mod macros;
 mod numpy;
 mod operations;
 mod pickling;

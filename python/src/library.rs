@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use callbridge_core::attributes::Attributes;
 use callbridge_core::host::{Host, Text};
-use callbridge_core::interpret::call_macro;
 use callbridge_core::library::{self, Options};
 use callbridge_core::process::{Encoding, OpenOptions, Origin, Placing};
 use callbridge_core::shape::{Step, anchored};
-use callbridge_core::types::Name;
 use callbridge_core::{Result, call, callback, data};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
@@ -19,7 +17,7 @@ use pyo3::types::{PyDict, PySequence, PyString, PyTuple};
 use crate::errors::{self, Script, entry, run};
 use crate::host::{Owned, Py3, Value};
 use crate::recent::Recent;
-use crate::{control, pickling};
+use crate::{control, macros, pickling};
 
 /// A library's own attributes. Any other name is C's.
 const OWN_NAMES: [&str; 7] = ["func", "var", "declare", "include", "type", "new", "unload"];
@@ -78,23 +76,31 @@ pub fn encoding_named(py: Python<'_>, name: Option<&str>) -> PyResult<Option<Enc
 pub fn header_steps(
     py: Python<'_>,
     headers: Option<Paths>,
-    include_dirs: Option<Paths>,
+    (include_dirs, packages): (Option<Paths>, Option<Paths>),
     defines: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Vec<Step>> {
-    run(py, |host| library::header_steps(host, listed(include_dirs), optional(defines), listed(headers)))
+    run(py, |host| {
+        library::header_steps(
+            host,
+            (listed(include_dirs), listed(packages)),
+            optional(defines),
+            listed(headers),
+        )
+    })
 }
 
 /// Loads a library: by path, by bare name, from a list of archives and objects, or this process.
 #[pyfunction]
 #[pyo3(signature = (
-    name=None, *, header=None, include_dirs=None, defines=None, search_dirs=None, symbols=None, blocking=true,
-    global_symbols=false, encoding=None, resolver=None, isolated=None, timeout=None
+    name=None, *, header=None, package=None, include_dirs=None, defines=None, search_dirs=None, symbols=None,
+    blocking=true, global_symbols=false, encoding=None, resolver=None, isolated=None, timeout=None
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn load(
     py: Python<'_>,
     name: Option<&Bound<'_, PyAny>>,
     header: Option<Paths>,
+    package: Option<Paths>,
     include_dirs: Option<Paths>,
     defines: Option<&Bound<'_, PyAny>>,
     search_dirs: Option<Paths>,
@@ -119,7 +125,7 @@ fn load(
     let open = OpenOptions { search_dirs: listed(search_dirs), symbols, global: global_symbols, flags: None };
     let options = Options {
         open,
-        steps: header_steps(py, header, include_dirs, defines)?,
+        steps: header_steps(py, header, (include_dirs, package), defines)?,
         blocking,
         encoding: encoding_named(py, encoding)?,
         placing: run(py, |host| placing(host, isolated, timeout))?,
@@ -184,15 +190,16 @@ impl Library {
     }
 
     /// Reads a header, or several.
-    #[pyo3(signature = (header, *, include_dirs=None, defines=None))]
+    #[pyo3(signature = (header, *, package=None, include_dirs=None, defines=None))]
     fn include(
         &self,
         py: Python<'_>,
         header: Paths,
+        package: Option<Paths>,
         include_dirs: Option<Paths>,
         defines: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
-        self.apply(py, header_steps(py, Some(header), include_dirs, defines)?)
+        self.apply(py, header_steps(py, Some(header), (include_dirs, package), defines)?)
     }
 
     /// A type, from C text read in this library's declarations.
@@ -325,11 +332,9 @@ impl Library {
 
     /// What the C name `name` gives.
     fn get(&self, host: Py3, name: Value) -> Result<Owned> {
-        let new_macro = |name| {
+        let new_macro = |found| {
             let resolver = self.resolver.as_ref().map(|resolver| resolver.clone_ref(host.py()));
-            Bound::new(host.py(), Macro { library: Arc::clone(&self.inner), resolver, name })
-                .map(Bound::into_any)
-                .script(host)
+            macros::new(host.py(), found, resolver).script(host)
         };
         host.recall(self.known.as_ptr(), name)?
             .map_or_else(|| self.attributes(host, name).get(name, new_macro), Ok)
@@ -375,30 +380,6 @@ unsafe extern "C" fn get_attribute(this: Value, name: Value) -> Value {
             }
             errors::with_pyo3(host, |_| library.get().get(host, name))
         })
-    }
-}
-
-/// A function-like macro of a library.
-#[pyclass(frozen, module = "callbridge")]
-struct Macro {
-    library: Arc<library::Library>,
-    resolver: Option<Py<PyAny>>,
-    name: Name,
-}
-
-#[pymethods]
-impl Macro {
-    #[pyo3(signature = (*args))]
-    fn __call__(&self, args: &Bound<'_, PyTuple>) -> PyResult<Owned> {
-        let values: Vec<Value> = args.iter_borrowed().map(|arg| arg.as_ptr()).collect();
-        run(args.py(), |host| {
-            call_macro(host, (&self.library, self.resolver.as_ref().map(Py::as_ptr)), &self.name, &values)
-        })
-    }
-
-    fn __repr__(&self) -> String {
-        let definition = self.library.namespace().with_scope(|scope| scope.definition(&self.name));
-        format!("<C macro {}>", definition.as_deref().unwrap_or(&self.name))
     }
 }
 

@@ -39,6 +39,7 @@ fn recipe(host: Py3, namespace: &Namespace) -> Result<Owned> {
         let symbols = open.symbols.as_ref().map(|symbols| PyTuple::new(py, symbols)).transpose()?;
         let steps = namespace.history().into_iter().map(|step| match step {
             Step::IncludeDir(folder) => ("include_dir", folder.into_os_string(), String::new()),
+            Step::Package(name) => ("package", name.into(), String::new()),
             Step::Define(name, value) => ("define", name.into(), value),
             Step::Include(header) => ("include", header.into_os_string(), String::new()),
             Step::Declare(text) => ("declare", text.into(), String::new()),

@@ -8,7 +8,7 @@ use callbridge_core::shape::{Namespace, Step};
 use callbridge_core::types::{Direction, Int, Kind, RecordKind, Type as CType};
 use callbridge_core::{Result, Scope, Target, bail, emit, inspect, process};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+
 use serde_json::Value as Json;
 
 use crate::errors::run;
@@ -44,9 +44,15 @@ fn declarations(
     format: &str,
     target: Option<&str>,
     include_dirs: Paths,
-    defines: &Bound<'_, PyDict>,
+    defines: &Bound<'_, PyAny>,
+    packages: Paths,
 ) -> PyResult<String> {
-    let steps = header_steps(py, Some(Paths::Many(files.clone())), Some(include_dirs), Some(defines))?;
+    let steps = header_steps(
+        py,
+        Some(Paths::Many(files.clone())),
+        (Some(include_dirs), Some(packages)),
+        Some(defines),
+    )?;
     let name = files.first().and_then(|file| file.file_prefix()).unwrap_or_default().to_string_lossy();
     run(py, |_| {
         let scope = &mut scope_of(&files, &steps, target.map(str::parse).transpose()?)?;

@@ -175,9 +175,7 @@ def test_decl_of_a_header_follows_the_target(run):
 @pytest.mark.parametrize(("format", "start"), [("c", "/* "), ("pyi", "# "), ("luals", "-- ")])
 def test_decl_says_what_it_leaves_out(run, tmp_path, format, start):
     header = tmp_path / "odd.h"
-    header.write_text(
-        "#define API extern\nint fine(void);\nint odd(unknown x);\nstatic int own(void) { return 1; }"
-    )
+    header.write_text("#define API extern\nint fine(void);\nint odd(unknown x);\nstatic int own(void);")
     status, output, errors = run("decl", str(header), "--format", format)
     assert (status, errors) == (0, "callbridge: 2 declarations were left out; the comments say why\n")
     odd, own = (line for line in output.splitlines() if line.startswith(start + "left out: "))

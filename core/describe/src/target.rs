@@ -212,6 +212,16 @@ impl Target {
         self.os == Os::MacOs || (self.os, self.arch) == (Os::Windows, Arch::X86)
     }
 
+    /// What GNU's tools call its processor, and Debian the folders of its libraries.
+    pub(crate) fn gnu_names(self) -> (&'static str, &'static str) {
+        match self.arch {
+            Arch::X86 => ("i686", "i386-linux-gnu"),
+            Arch::X86_64 => ("x86_64", "x86_64-linux-gnu"),
+            Arch::Aarch64 => ("aarch64", "aarch64-linux-gnu"),
+            Arch::Arm => ("arm", "arm-linux-gnueabihf"),
+        }
+    }
+
     fn scalar(self, size: u64) -> Extent {
         let i386_system_v = self.arch == Arch::X86 && self.os != Os::Windows;
         Extent { size, align: if i386_system_v && size == 8 { 4 } else { size } }

@@ -166,37 +166,12 @@ impl<'t> Trip<'t> {
     /// Makes the call, or does some `rows`, while the script can see Ctrl-C. It fails if the helper has ended. The inner
     /// result is the row to go on with, or the error of a callback or of C.
     pub fn run<H: Host>(&self, host: H, uses: &dyn Uses, rows: Option<Box<Rows>>) -> Result<Result<usize>> {
-        let (function, thread) = (self.function, Thread::current());
-        let wait = |advance: &mut dyn FnMut() -> Result<bool>| {
-            while !thread.in_call_of(&function.namespace().gate, Some(uses), || {
-                host.unlocked(function.blocking, &mut *advance)
-            })? {
-                host.check_interrupt()?;
-            }
-            Ok(())
-        };
-        let pages = self.loans.iter().map(|(loan, _)| loan.pages()).collect();
-        let outcome = self.process().call_in_helper(
-            (self.passage, function.code, self.frame.place),
-            (pages, rows),
-            wait,
-        );
-        let named =
-            |error: Error| if error.kind() == ErrorKind::Script { error } else { error.at(function.label()) };
-        match (outcome, thread.may_have_failed().then(failures::take).flatten()) {
-            (Ok(_), Some(failure)) => Ok(Err(failure)),
-            (Ok(outcome), None) => Ok(outcome.map_err(named)),
-            (Err(error), failure) => {
-                links::forget_helper(host, self.process());
-                if let Some(failure) =
-                    failure.as_ref().filter(|_| error.payload::<EndedInCallback>().is_some())
-                {
-                    return Err(failure.clone());
-                }
-                failure.into_iter().for_each(|failure| host.report(failure));
-                Err(named(error))
-            }
-        }
+        call_in_helper(host, (self.function, self.frame, self.passage), uses, (self.pages().collect(), rows))
+    }
+
+    /// Where its copies lie.
+    pub fn pages(&self) -> impl Iterator<Item = Range<usize>> {
+        self.loans.iter().map(|(loan, _)| loan.pages())
     }
 
     /// Brings back what C wrote to the copies, unless something is amiss with them.
@@ -239,4 +214,37 @@ pub(super) fn run<H: Host>(
     let outcome = trip.run(*held.host, &held.uses, None)?;
     let finished = trip.finish(held);
     Ok(outcome.and(finished))
+}
+
+/// [`Trip::run`], while C may use these `pages`.
+pub(super) fn call_in_helper<H: Host>(
+    host: H,
+    (function, frame, passage): (&Function, Frame<'_>, &Passage),
+    uses: &dyn Uses,
+    (pages, rows): (Vec<Range<usize>>, Option<Box<Rows>>),
+) -> Result<Result<usize>> {
+    let (process, thread) = (&function.namespace().process, Thread::current());
+    let wait = |advance: &mut dyn FnMut() -> Result<bool>| {
+        while !thread.in_call_of(&function.namespace().gate, Some(uses), || {
+            host.unlocked(function.blocking, &mut *advance)
+        })? {
+            host.check_interrupt()?;
+        }
+        Ok(())
+    };
+    let outcome = process.call_in_helper((passage, function.code, frame.place), (pages, rows), wait);
+    let named =
+        |error: Error| if error.kind() == ErrorKind::Script { error } else { error.at(function.label()) };
+    match (outcome, thread.may_have_failed().then(failures::take).flatten()) {
+        (Ok(_), Some(failure)) => Ok(Err(failure)),
+        (Ok(outcome), None) => Ok(outcome.map_err(named)),
+        (Err(error), failure) => {
+            links::forget_helper(host, process);
+            if let Some(failure) = failure.as_ref().filter(|_| error.payload::<EndedInCallback>().is_some()) {
+                return Err(failure.clone());
+            }
+            failure.into_iter().for_each(|failure| host.report(failure));
+            Err(named(error))
+        }
+    }
 }

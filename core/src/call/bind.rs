@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::{format, jumps, status, variadic};
 use crate::convert::abroad::check_function;
 use crate::convert::address_of;
+use crate::entity::Declaration;
 use crate::host::{Arguments, Fact, Host, mismatch};
 use crate::memory::{Data, callback};
 use crate::process::{Code, Encoding, Pin};
 use crate::shape::{Form, Namespace, Plan, Shape};
 use crate::types::{Kind, Type};
-use crate::value::{Binding, Function, Names, Resource, Role};
+use crate::value::{Binding, Function, Inline, Names, Resource, Role};
 use crate::{Result, bail};
 
 /// Choices made when a function is bound.
@@ -44,6 +45,24 @@ impl Function {
         names: Names,
         options: &Options<H>,
     ) -> Result<Arc<Self>> {
+        Self::bind_inline(host, shape, (code, None), names, options)
+    }
+
+    /// The function that code in a header calls as `global`.
+    pub(crate) fn named(shape: &Shape, code: Code, global: &Declaration) -> Result<Self> {
+        let names = Names { name: Some(global.name.clone()), symbol: global.symbol.clone(), origin: None };
+        jumps::refuse(&names)?;
+        Self::new(shape, code, Binding { names, fails_on: None, encoding: None, free: None })
+    }
+
+    /// Like [`Function::bind`]. With `inline`, only C calls the code, and a script runs that.
+    pub(crate) fn bind_inline<H: Host>(
+        host: H,
+        shape: &Shape,
+        (code, inline): (Code, Option<Arc<dyn Inline>>),
+        names: Names,
+        options: &Options<H>,
+    ) -> Result<Arc<Self>> {
         jumps::refuse(&names)?;
         let label = names.name.clone().unwrap_or_else(|| shape.to_string().into());
         // Its first argument is the code page of its text.
@@ -60,7 +79,8 @@ impl Function {
         let fails_on = fails_on.map_err(|error| error.at(format_args!("{label}: fails_on")))?;
         let free = options.free.map(|value| deallocator(host, plan, value)).transpose();
         let free = free.map_err(|error| error.at(format_args!("{label}: free")))?;
-        let mut function = Self::new(shape, code, Binding { names, fails_on, encoding, free })?;
+        let mut function =
+            Self::new(shape, code, Binding { names, fails_on, encoding, free })?.with_inline(inline);
         function.format = function.format.or_else(|| format::by_name(function.name()?, function.signature()));
         function.sentinel = function.sentinel.or_else(|| variadic::sentinel_by_name(function.name()?));
         if function.fails_on().is_some() {
@@ -120,6 +140,26 @@ impl Function {
     }
 }
 
+/// What a script's `resolver` gives for `symbol`, a function of type `shape`, unless that is NULL.
+pub(crate) fn ask_resolver<H: Host>(
+    host: H,
+    resolver: H::Value,
+    symbol: &str,
+    shape: &Shape,
+) -> Result<Option<Code>> {
+    let found = host.invoke(resolver, &[host.borrow(&host.new_text(symbol.as_bytes())?)])?;
+    let checked = match host.inspect(host.borrow(&found))? {
+        Fact::Function(function) => check_function(function.shape(), shape),
+        Fact::Object(object) if object.role() == Role::Pointer => check_function(object.target(), shape),
+        _ => Ok(()),
+    };
+    let address = checked.and_then(|()| address_of(host, host.borrow(&found)));
+    let address = address.map_err(|error| error.at("the resolver's result"))?;
+    check_loaded(shape, address)?;
+    // SAFETY: whoever loads a library promises that its scripts' signatures are true.
+    Ok((address != 0).then(|| unsafe { Code::new(address) }))
+}
+
 #[inline]
 fn check_loaded(function: &Shape, address: usize) -> Result<()> {
     function.process().unloaded_at(address).map_or(Ok(()), |library| {
@@ -138,10 +178,10 @@ fn deallocator<H: Host>(host: H, plan: &Plan, value: H::Value) -> Result<Arc<Fun
     {
         bail!(Type, "the function gives no pointer to free");
     }
-    Function::bind(
+    Function::bind_inline(
         host,
         free.shape(),
-        free.code,
+        (free.code, free.inline.clone()),
         free.names(),
         &Options { blocking: Some(free.blocking), ..Options::default() },
     )

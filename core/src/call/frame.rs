@@ -114,6 +114,18 @@ impl<'a> Frame<'a> {
         uses: Option<&dyn Uses>,
         calls: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<()> {
+        self.drive_as(host, (function, function.blocking), uses, calls)
+    }
+
+    /// Like [`Frame::drive`], for a caller that itself says whether the calls are `blocking`.
+    #[inline(always)]
+    pub fn drive_as<H: Host>(
+        self,
+        host: H,
+        (function, blocking): (&Function, bool),
+        uses: Option<&dyn Uses>,
+        calls: impl FnOnce() -> Result<(), Fault>,
+    ) -> Result<()> {
         let (thread, namespace) = (Thread::current(), function.namespace());
         let outcome = thread.in_call_of(
             &namespace.gate,
@@ -121,7 +133,7 @@ impl<'a> Frame<'a> {
             #[inline(always)]
             || {
                 host.unlocked(
-                    function.blocking,
+                    blocking,
                     #[inline(always)]
                     || thread.around_call(&namespace.process, calls),
                 )

@@ -155,7 +155,7 @@ impl<'a, H: Host> Held<'a, H> {
             }
             Pointee::Function(function) => {
                 self.uses.push(function.enter()?);
-                (function.code.address(), None)
+                (function.address()?, None)
             }
             Pointee::Script(owner) => {
                 let object = Data::of(self.host, host.borrow(&owner))?.object();

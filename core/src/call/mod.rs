@@ -9,6 +9,7 @@ mod bounds;
 mod format;
 pub(crate) mod frame;
 mod held;
+pub(crate) mod inline;
 mod jumps;
 mod keywords;
 mod lent;
@@ -20,6 +21,7 @@ mod status;
 mod variadic;
 
 pub use bind::Options;
+pub(crate) use bind::ask_resolver;
 pub use map::map;
 pub use plain::routes;
 pub use variadic::va_arg;

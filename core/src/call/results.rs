@@ -16,12 +16,12 @@ use crate::value::{Failure, Function, Object};
 use crate::{Error, ErrorKind, Result};
 
 /// A call that has returned, while all that it used is still held.
-pub(super) struct Returned<'r, 'a, H: Host, A> {
+pub(crate) struct Returned<'r, 'a, H: Host, A> {
     pub host: H,
     pub function: &'r Function,
     pub frame: Frame<'r>,
     pub args: A,
-    pub held: &'r [Hold<'a, H>],
+    pub(super) held: &'r [Hold<'a, H>],
 }
 
 impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
@@ -149,7 +149,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
 
     /// Reads a result or an out-parameter, which is the script's to free if `frees` and `free=` say so.
     #[inline(never)]
-    fn load(&self, shape: &Shape, place: Place<'_>, frees: bool) -> Result<H::Owned> {
+    pub(super) fn load(&self, shape: &Shape, place: Place<'_>, frees: bool) -> Result<H::Owned> {
         let host = self.host;
         if shape.form.is_pointer() {
             return self.load_pointer(shape, place, frees);

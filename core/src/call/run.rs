@@ -2,6 +2,7 @@
 
 use super::frame::{Frame, Room};
 use super::held::{Held, Hold};
+use super::inline::RunsInline;
 use super::results::Returned;
 use super::{abroad, variadic};
 use crate::convert::{self, aggregate::initialised};
@@ -17,6 +18,31 @@ impl Function {
     /// The call that needs no shortcut to apply.
     #[inline(never)]
     pub(super) fn call_in_full<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
+        if self.inline.is_some() {
+            return host.call_inline(self, args);
+        }
+        self.call_by(
+            host,
+            args,
+            #[inline(always)]
+            |frame, held| match &frame.plan.passage {
+                None => Ok(frame.run::<H, false>(host, self, Some(&held.uses))),
+                Some(passage) => abroad::run(self, frame, passage, held),
+            },
+            #[inline(always)]
+            |returned| returned.results(self.fails_on()),
+        )
+    }
+
+    /// Fills a frame for `run`, and lets `finish` read it. If `run` itself fails, the library's memory is gone.
+    #[inline(always)]
+    pub(super) fn call_by<H: Host, A: Arguments<H>, R>(
+        &self,
+        host: H,
+        args: A,
+        run: impl FnOnce(Frame<'_>, &mut Held<'_, H>) -> Result<Result<()>>,
+        finish: impl FnOnce(Returned<'_, '_, H, A>) -> Result<R>,
+    ) -> Result<R> {
         let mut uncached = None;
         let mut plan = self.plan();
         if plan.signature.variadic && args.count() >= plan.inputs {
@@ -32,7 +58,10 @@ impl Function {
             let value = (slot.direction != Direction::Out).then(|| args.get(given));
             given += usize::from(value.is_some());
             let mut kept = None;
-            let is_put = value.and_then(|value| slot.put_plainly(&host, frame, value, &mut kept));
+            // Code in a header needs the bounds of a list, which one in the frame does not have.
+            let is_put = value
+                .filter(|_| slot.list_room.is_none() || self.inline.is_none())
+                .and_then(|value| slot.put_plainly(&host, frame, value, &mut kept));
             if let Some(kept) = kept {
                 held.uses.push(kept);
             } else if is_put.is_some() || slot.bound.is_some() {
@@ -50,15 +79,11 @@ impl Function {
         }
         // Held until the results are read, which may lie in the library's own memory.
         let _open = self.enter::<H>()?;
-        let fails_on = self.fails_on();
-        if fails_on.is_some() {
+        if self.fails_on().is_some() {
             process::set_errno(0);
             process::set_last_error(0);
         }
-        let outcome = match &plan.passage {
-            None => frame.run::<H, false>(host, self, Some(&held.uses)),
-            Some(passage) => abroad::run(self, frame, passage, &mut held)?,
-        };
+        let outcome = run(frame, &mut held)?;
         let failure = if held.others.is_empty() { None } else { held.failure(self) };
         let returned = Returned { host, function: self, frame, args, held: &held.others };
         if plan.has_receivers {
@@ -68,7 +93,7 @@ impl Function {
         match failure {
             Some((error, Some(position))) => Err(self.at_argument(error, plan, position)),
             Some((error, None)) => Err(error),
-            None => returned.results(fails_on),
+            None => finish(returned),
         }
     }
 
@@ -86,9 +111,11 @@ impl Function {
 
     /// Names the argument at `position` in an error. Scripts do not count out-parameters.
     #[cold]
-    pub(super) fn at_argument(&self, error: Error, plan: &Plan, position: usize) -> Error {
+    pub(crate) fn at_argument(&self, error: Error, plan: &Plan, position: usize) -> Error {
         let number =
             1 + plan.arguments[..position].iter().filter(|slot| slot.direction != Direction::Out).count();
+        let number =
+            self.inline.as_ref().and_then(|inline| inline.argument_number(position)).unwrap_or(number);
         let name = plan.signature.params.get(position).and_then(|param| param.name.as_deref());
         let name = name.map(|name| format!(" '{name}'")).unwrap_or_default();
         error.at(format_args!(
@@ -149,7 +176,7 @@ impl Slot {
 
     /// Checks the `address` that it is to hold.
     #[inline]
-    pub(super) fn checked(&self, address: usize) -> Result<usize> {
+    pub(crate) fn checked(&self, address: usize) -> Result<usize> {
         if address == 0 && self.non_null {
             bail!(Value, "it is declared nonnull, so NULL would crash")
         } else {

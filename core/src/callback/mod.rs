@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serve::{Closure, OnError, SharedClosure};
+pub(crate) use serve::{locate, send};
 
 use crate::convert::aggregate::initialised;
 use crate::convert::pointer::MakesCallbacks;
@@ -136,6 +137,6 @@ fn trampoline<H: Host>(
     shape.process().trampoline((&plan.caller, plan.passage.as_deref()), handler, called_when_dead)
 }
 
-fn called_when_dead(address: usize) {
+pub(crate) fn called_when_dead(address: usize) {
     failures::fail_dead(address, Thread::current().running_call());
 }

@@ -247,7 +247,7 @@ impl<H: Host> Closure<H> {
 }
 
 /// Moves a result from `whole` to where it travels.
-fn send(slot: &Slot, frame: &Incoming, whole: Place<'_>) {
+pub(crate) fn send(slot: &Slot, frame: &Incoming, whole: Place<'_>) {
     if !matches!(slot.passing, Passing::Indirect { .. }) {
         slot.scatter(whole, |at, size| part(frame, at, size));
     }
@@ -285,7 +285,7 @@ fn part<'a>(frame: &'a Incoming, at: u32, size: usize) -> Place<'a> {
 
 /// Where the value of `slot` is whole, after gathering it in `spare` if need be.
 #[inline(always)]
-pub(super) fn locate<'a>(slot: &'a Slot, frame: &'a Incoming, spare: Place<'a>) -> Place<'a> {
+pub(crate) fn locate<'a>(slot: &'a Slot, frame: &'a Incoming, spare: Place<'a>) -> Place<'a> {
     match slot.passing {
         Passing::Whole { at, room } => part(frame, at, room as usize),
         Passing::Indirect { at, .. } => {

@@ -9,8 +9,14 @@ use crate::host::{Fact, Host, TextKind, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site};
 use crate::process::Place;
 use crate::shape::{Form, Member, Shape, TypeRef};
-use crate::value::{Object, Role};
+use crate::value::{Function, Object, Role};
 use crate::{Result, bail};
+
+/// A macro may be an initialiser, which only running it turns into a value. `interpret` implements this for every host.
+pub(crate) trait Initialises: Host {
+    /// The value of type `ty` that `initialiser` makes. It gives an open array its length.
+    fn made_by(self, initialiser: &Function, ty: TypeRef<'_>) -> Result<Self::Owned>;
+}
 
 /// Owned memory of type `ty`, filled from `init`, which also gives the length of an open or flexible array.
 pub(crate) fn initialised<H: Host>(host: H, mut ty: TypeRef<'_>, init: H::Value) -> Result<Made<H>> {
@@ -102,6 +108,9 @@ pub(crate) fn length_for<H: Host>(host: H, element: &Shape, init: H::Value) -> R
         Fact::Int(_) | Fact::Float(_) | Fact::Huge(_) => (count(host, init)?, false),
         Fact::Object(object) if object.role() == Role::Number => (count(host, init)?, false),
         Fact::Text(_) => (count_items(host, element, init)? + 1, true),
+        Fact::Function(braces) if braces.is_initialiser() => {
+            (count_items(host, element, host.borrow(&host.made_by(braces, element.array().into())?))?, true)
+        }
         _ => (count_items(host, element, init)?, true),
     })
 }
@@ -179,6 +188,10 @@ pub(crate) fn fill_array<H: Host>(
                 element,
                 given * size,
             )
+        }
+        (Fact::Function(braces), _) if braces.is_initialiser() => {
+            let made = host.made_by(braces, TypeRef { shape: element.array(), length: Some(length) })?;
+            fill_array(host, element, length, site, host.borrow(&made))
         }
         (Fact::Buffer, _) => {
             let (buffer, _view) = host.buffer(value)?;
@@ -274,6 +287,9 @@ pub(crate) fn fill_record<H: Host>(
         }
         Fact::Mapping => {
             host.each_entry(value, |key, item| fill_named(host, record, site, field_name(&host, key)?, item))
+        }
+        Fact::Function(braces) if braces.is_initialiser() => {
+            fill_record(host, record, site, host.borrow(&host.made_by(braces, record.into())?))
         }
         _ => {
             copy_whole(host, record, site, value, "a value of this type, or its fields in a list or by name")

@@ -23,7 +23,8 @@ pub(crate) use number::{
 pub use pointer::address_of;
 pub use text::Undecodable;
 
-use crate::host::Host;
+use self::aggregate::Initialises;
+use crate::host::{Fact, Host};
 use crate::memory::{self, Site};
 use crate::shape::{Form, Shape};
 use crate::{Result, bail};
@@ -61,7 +62,12 @@ fn store_other<H: Host>(
         Form::Record => aggregate::fill_record(host, shape, site, value),
         Form::VaList => aggregate::copy_whole(host, shape, site, value, "a va_list that a callback received"),
         Form::Function | Form::Void => bail!(Type, "'{shape}' holds no value"),
-        _ => number::store(host, shape, *site, value),
+        _ => number::store(host, shape, *site, value).or_else(|error| match host.inspect(value)? {
+            Fact::Function(braces) if braces.is_initialiser() => {
+                number::store(host, shape, *site, host.borrow(&host.made_by(braces, shape.into())?))
+            }
+            _ => Err(error),
+        }),
     }
 }
 

@@ -134,6 +134,15 @@ pub(crate) fn resolve<'a, H: Host>(
             }
             pointee
         }
+        Fact::Function(braces) if braces.is_initialiser() && target.size().is_ok() => {
+            let made = initialised(
+                host,
+                if target.form.is_aggregate() { target } else { target.array() }.into(),
+                value,
+            )?;
+            check_size(made.region().size)?;
+            Pointee::Made(made)
+        }
         Fact::Function(function) if target.form == Form::Void || may_point_to(target, function.shape()) => {
             abroad::check_function(function.shape(), shape)?;
             Pointee::Function(function)

@@ -122,7 +122,7 @@ impl<H: Host> Data<'_, H> {
 
     /// The part of a complex number, the `value` of a box, or a field that a macro names.
     #[inline(never)]
-    fn other_field(self, name: &[u8]) -> Result<H::Owned> {
+    pub(crate) fn other_field(self, name: &[u8]) -> Result<H::Owned> {
         match self.locate(name)? {
             Located::Whole if self.role == Role::Array => Ok(self.host.own(self.value)),
             Located::Whole => self.read(0, self.target()),
@@ -132,7 +132,7 @@ impl<H: Host> Data<'_, H> {
     }
 
     #[inline(never)]
-    fn set_other_field(self, name: &[u8], value: H::Value) -> Result<()> {
+    pub(crate) fn set_other_field(self, name: &[u8], value: H::Value) -> Result<()> {
         let written = match self.locate(name)? {
             Located::Whole if self.role == Role::Array => self.write_array(0, self.ty(), value),
             Located::Whole => self.write(0, self.target(), value),

@@ -71,6 +71,7 @@ fn refuse_two_meanings<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Re
 fn is_whole_value<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<bool> {
     Ok(match host.inspect(value)? {
         Fact::Sequence(_) | Fact::Mapping => true,
+        Fact::Function(function) => function.is_initialiser(),
         Fact::Object(object) => object.shape().matches(ty.shape),
         Fact::Text(_) | Fact::Buffer => ty.shape.form == Form::Array,
         _ => false,

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod atomic;
 mod block;
 mod depth;
 mod encoding;

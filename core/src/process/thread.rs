@@ -164,6 +164,21 @@ impl Thread {
         result
     }
 
+    /// Runs code of our own that C has called. It sees C's error codes, and stays a part of the running call.
+    pub fn as_part_of_c<R>(&self, process: &Process, run: impl FnOnce() -> R) -> R {
+        let last_error = if cfg!(windows) { system::last_error() } else { self.last_error.get() };
+        let errno = self.errno_address(process, |_| {});
+        // SAFETY: it points to this thread's `errno`.
+        let own = (self.errno.replace(unsafe { errno.read() }), self.last_error.replace(last_error));
+        let result = run();
+        // SAFETY: as above.
+        unsafe { errno.write(self.errno.replace(own.0)) };
+        if cfg!(windows) {
+            system::set_last_error(self.last_error.replace(own.1));
+        }
+        result
+    }
+
     /// The call that the script is making, or is about to make.
     pub fn call_id(&self) -> CallId {
         CallId { thread: thread_id(), callback: self.callback.get().addr() }

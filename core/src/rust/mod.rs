@@ -27,7 +27,6 @@ use host::{Handle, Rust};
 pub use value::{Callable, Cell, Terminated, Value};
 
 use crate::attributes::Attributes;
-use crate::interpret::call_macro;
 use crate::library::{self, Options};
 use crate::process::Origin;
 use crate::shape::{Step, TypeRef};
@@ -100,14 +99,14 @@ impl Library {
             variables: Handle::of(&Value::Null),
             resolver: None,
         };
-        attributes.get(Handle::of(&name.into()), |name| {
-            bail!(Type, "the macro '{name}' takes arguments; run it with call_macro")
+        attributes.get(Handle::of(&name.into()), |_| {
+            bail!(Type, "the macro '{name}' must be called; run it with call_macro")
         })
     }
 
     /// Runs a function-like macro.
     pub fn call_macro(&self, name: &str, args: &[Value]) -> Result<Value> {
-        call_macro(Rust, (&self.0, None), name, &args.iter().map(Handle::of).collect::<Vec<_>>())
+        self.0.macro_named(&name.into()).call(Rust, args, || None)
     }
 
     /// Reads a type in this library's declarations.

@@ -9,6 +9,8 @@ use crate::{Result, Scope};
 pub enum Step {
     /// Look for headers in this folder too.
     IncludeDir(PathBuf),
+    /// Take folders and macros from this package of pkg-config.
+    Package(String),
     /// Define a macro.
     Define(String, String),
     /// Read a header.
@@ -23,6 +25,9 @@ impl Step {
         match self {
             Self::IncludeDir(folder) => Self::IncludeDir(anchored(folder)),
             Self::Include(header) => Self::Include(anchored(header)),
+            Self::Package(file) if file.ends_with(".pc") => {
+                Self::Package(anchored(file.into()).display().to_string())
+            }
             other => other,
         }
     }
@@ -34,6 +39,7 @@ impl Step {
                 scope.add_include_dirs(std::slice::from_ref(folder));
                 Ok(())
             }
+            Self::Package(name) => scope.add_package(name),
             Self::Define(name, value) => scope.define(name, value),
             Self::Include(header) => scope.include(header),
             Self::Declare(text) => scope.declare(text),

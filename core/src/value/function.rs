@@ -1,5 +1,6 @@
 //! A C function with its signature, ready to call.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::Failure;
@@ -20,6 +21,8 @@ pub struct Function {
     namespace: Kept<Namespace>,
     pub(crate) format: Option<Format>,
     pub(crate) sentinel: Option<usize>,
+    /// What is run in place of a call, if its code is in a header.
+    pub(crate) inline: Option<Arc<dyn Inline>>,
     /// What a bound function has, with its own hold on the namespace.
     binding: Option<Box<(Binding, Arc<Namespace>)>>,
 }
@@ -30,6 +33,27 @@ pub(crate) struct Binding {
     pub fails_on: Option<Failure>,
     pub encoding: Option<Encoding>,
     pub free: Option<Arc<Function>>,
+}
+
+/// Code from a header, as far as anything but the interpreter knows it.
+pub(crate) trait Inline: Any + Send + Sync {
+    /// Notes that C may now have its address, or says why it has none.
+    fn hand_over(&self) -> Result<()>;
+
+    /// Whether it is no function, but a macro's braces.
+    fn is_initialiser(&self) -> bool {
+        false
+    }
+
+    /// Its text, if that says more than its type.
+    fn definition(&self) -> Option<String> {
+        None
+    }
+
+    /// How the script counts the parameter at `position`, if not in order.
+    fn argument_number(&self, _position: usize) -> Option<usize> {
+        None
+    }
 }
 
 /// What a function is known by.
@@ -50,6 +74,17 @@ impl Function {
         Ok(Self { binding, ..Self::unbound(shape, shape.plan()?, code) })
     }
 
+    /// The same function, which runs `inline` if there is that.
+    pub(crate) fn with_inline(self, inline: Option<Arc<dyn Inline>>) -> Self {
+        Self { plain_count: if inline.is_some() { usize::MAX } else { self.plain_count }, inline, ..self }
+    }
+
+    /// Whether it stands for a macro that is an initialiser.
+    #[inline]
+    pub(crate) fn is_initialiser(&self) -> bool {
+        self.inline.as_ref().is_some_and(|inline| inline.is_initialiser())
+    }
+
     /// Lends `work` the function at `code`, to be called by `plan`. Nothing is allocated.
     #[inline(always)]
     pub(crate) fn lend<R>(shape: &Shape, plan: &Plan, code: Code, work: impl FnOnce(&Self) -> R) -> R {
@@ -67,6 +102,7 @@ impl Function {
             namespace: Kept::new(shape.namespace()),
             format: plan.signature.format,
             sentinel: plan.signature.sentinel,
+            inline: None,
             binding: None,
         }
     }
@@ -125,19 +161,29 @@ impl Function {
 
     /// Its C prototype.
     pub fn prototype(&self) -> String {
-        self.shape().ty().declaration(self.name().unwrap_or(""))
+        let definition = self.inline.as_ref().and_then(|inline| inline.definition());
+        definition.unwrap_or_else(|| self.shape().ty().declaration(self.name().unwrap_or("")))
     }
 
     /// Its prototype and where that came from, as help for people.
     pub fn help(&self) -> String {
         let library = Some(&self.namespace().name).filter(|name| !name.is_empty());
-        let library = library.map(|name| format!("\n\nA C function in {name}.")).unwrap_or_default();
+        let what = match &self.inline {
+            Some(inline) if inline.is_initialiser() => "An initialiser from a header of",
+            Some(_) => "An inline C function from a header of",
+            None => "A C function in",
+        };
+        let library = library.map(|name| format!("\n\n{what} {name}.")).unwrap_or_default();
         let origin = self.origin().map(|origin| format!("\nDeclared in {origin}.")).unwrap_or_default();
         format!("{}{library}{origin}", self.prototype())
     }
 
     /// Its address, unless its library was unloaded.
     pub fn address(&self) -> Result<usize> {
+        self.inline
+            .as_ref()
+            .filter(|_| self.namespace().gate.is_open())
+            .map_or(Ok(()), |it| it.hand_over())?;
         self.namespace().process.check()?;
         if self.namespace().gate.is_open() { Ok(self.code.address()) } else { Err(self.unloaded()) }
     }

@@ -11,7 +11,7 @@ mod object;
 mod region;
 
 pub use failure::Failure;
-pub(crate) use function::Binding;
+pub(crate) use function::{Binding, Inline};
 pub use function::{Function, Names};
 pub use integer::Integer;
 pub(crate) use object::UNKNOWN_LENGTH;

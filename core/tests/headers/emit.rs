@@ -21,7 +21,8 @@ fn json_describes_the_header_and_the_types_that_it_needs() {
     );
     assert_eq!(find("constants", "name", "VENDOR_VERSION")["value"], "2.1");
     assert_eq!(find("macros", "name", "VENDOR_JOIN")["definition"], "#define VENDOR_JOIN(a, b) a##b");
-    assert_contains(&find("unusable", "name", "vendor_twice")["reason"], "is static");
+    let inline = find("functions", "name", "vendor_twice");
+    assert_eq!((&inline["type"], &inline["symbol"]), (&json!("int(int x)"), &json!(null)));
     assert_eq!(find("records", "tag", "tagRECT")["size"], 16);
     assert!(find("records", "tag", "_GUID").is_null());
 }
@@ -40,8 +41,7 @@ fn cdef_keeps_every_layout_and_leaves_out_what_it_would_pass_wrongly() {
         &text,
         "/* left out: int vendor_send(vendor_packet packet): cffi or LuaJIT would get it wrong */",
     );
-    assert_contains(&text, "/* left out: vendor_twice: ");
-    assert_contains(&text, "'vendor_twice' is static, so no library exports it */");
+    assert_contains(&text, "/* left out: vendor_twice: it is static, so no library exports it */");
 }
 
 #[test]

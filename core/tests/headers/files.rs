@@ -61,7 +61,7 @@ fn what_cannot_be_used_fails_only_on_use() {
         int with(maker);
         struct holder { widget w; };
         int by_pointer(struct holder *);
-        static inline int twice(int x) { return x * 2; }
+        static inline int twice(int x);
         enum { FIRST, SECOND = missing, THIRD, FOURTH = 4 };
         class Thing { public: int method() { return 1; } };
         template <class T> T largest(T a) { return a; }

@@ -46,6 +46,44 @@ fn nesting_is_limited() {
 }
 
 #[test]
+fn nesting_in_a_body_is_limited() {
+    let compile = |text: String| {
+        let work = move || scope(LINUX, &text).compile("g").map(drop).map_err(|error| error.to_string());
+        std::thread::Builder::new().stack_size(1 << 20).spawn(work).unwrap().join().unwrap()
+    };
+    for (open, middle, close, allowed) in [
+        ("{", "x++;", "}", 120),
+        ("if (x) ", "x++;", "", 120),
+        ("while (x) ", "x++;", "", 120),
+        ("for (;;) ", "x++;", "", 60),
+        ("do ", "x++;", " while (x);", 120),
+        ("switch (x) case 1: ", "x++;", "", 60),
+        ("({ ", "x;", " });", 60),
+        ("x = ", "x;", "", 120),
+        ("x ? x : ", "x;", "", 120),
+        ("x && ", "x;", "", 120),
+        ("*&", "x;", "", 60),
+        ("int y = ({ ", "x;", " x; });", 25),
+        ("(void)(int){ ({ ", "x;", " x; }) };", 15),
+        ("__builtin_abs(({ ", "x;", " }));", 30),
+    ] {
+        let nested = |depth| {
+            format!("static void g(int x) {{ {}{middle}{} }}", open.repeat(depth), close.repeat(depth))
+        };
+        assert_eq!(compile(nested(allowed)), Ok(()), "{open}");
+        let error = compile(nested(20_000)).unwrap_err();
+        assert!(error.contains("more than") || error.contains("limit"), "{error}");
+    }
+    let long = format!("static int g(int x) {{ {} return 0; }}", "if (x == 1) x++; else ".repeat(5000));
+    assert_eq!(compile(long), Ok(()));
+    assert_contains(compile("static void g(void) { char big[1 << 30]; }".into()).unwrap_err(), "64 MB");
+    assert_contains(
+        compile("static char g[] = { [0 ... 1 << 20] = 1 };".into()).unwrap_err(),
+        "at most 65536",
+    );
+}
+
+#[test]
 fn macros_and_conditions_share_the_limit_with_the_expression_around_them() {
     let nested =
         |open: &str, inside: &str, depth| format!("{}{inside}{}", open.repeat(depth), ")".repeat(depth));

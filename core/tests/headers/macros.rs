@@ -100,6 +100,9 @@ fn values_have_the_types_of_c() {
         ("unsigned char", "type unsigned char"),
         ("(f)", "int f(int)"),
         ("f(1)", "macro X"),
+        ("{ 0 }", "macro X"),
+        ("do { if (1) f(1); } while (0)", "macro X"),
+        ("__builtin_popcount(0xf0) + _Generic(1L, long: 10, default: 20)", "(int) 14"),
     ] {
         scope.define("X", body).unwrap();
         assert_eq!(meaning(&mut scope, "X"), expected, "{body}");
@@ -107,8 +110,7 @@ fn values_have_the_types_of_c() {
     for (body, reason) in [
         ("", "it is empty"),
         ("1, 2", "a list"),
-        ("{ 0 }", "a list"),
-        ("do { if (1) f(1); } while (0)", "only statements"),
+        ("int x = 1; int y", "only declares"),
         ("Y + 1", "'Y' is not declared"),
     ] {
         scope.define("X", body).unwrap();

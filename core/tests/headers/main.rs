@@ -1,10 +1,15 @@
 //! The C front end, through `Scope`.
 
 mod classes;
+mod compiled;
 mod declarations;
 mod emit;
 mod files;
+mod finding;
 mod fuzz;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "x86")))]
+#[path = "../../describe/tests/installed/mod.rs"]
+mod installed;
 mod lengths;
 mod limits;
 mod macros;

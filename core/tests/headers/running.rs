@@ -102,8 +102,12 @@ fn the_macros_of_zlib_and_glibc() {
 }
 
 #[test]
-fn only_an_argument_with_a_c_spelling_is_stringized() {
-    let c = load("c", "#define SPELL(x) #x");
+fn only_an_argument_with_a_c_spelling_is_pasted() {
+    let c = load("c", "#define SPELL(x) #x\n#define JOIN(x) x ## U");
     assert_eq!(c.call_macro("SPELL", &[12.into()]).unwrap(), Value::from("12"));
-    assert_contains(c.call_macro("SPELL", &[2.5.into()]).unwrap_err(), "needs its argument as C text");
+    assert_eq!(c.call_macro("SPELL", &[2.5.into()]).unwrap(), Value::from("2.5"));
+    assert_contains(
+        c.call_macro("JOIN", &[c.new("int", None).unwrap()]).unwrap_err(),
+        "needs its argument as C text",
+    );
 }

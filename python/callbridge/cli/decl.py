@@ -4,7 +4,7 @@ import re
 import sys
 
 from callbridge._native import declarations
-from callbridge.cli.options import Parser, defines
+from callbridge.cli.options import Parser
 
 DESCRIPTION = """\
 Prints the declarations in headers, or in the debug info of a library.
@@ -28,7 +28,9 @@ def run(command: str, words: list[str]) -> int:
     parser.add_argument("--target", metavar="TRIPLE", help="read headers for this platform")
     parser.add_preprocessor()
     options = parser.read(words)
-    text = declarations(options.files, options.format, options.target, options.include_dir, defines(options))
+    text = declarations(
+        options.files, options.format, options.target, options.include_dir, options.define, options.package
+    )
     print(text, end="")
     if count := len(re.findall(r"^(?:/\*|#|--) left out: ", text, re.MULTILINE)):
         declarations_were = "declaration was" if count == 1 else "declarations were"

@@ -36,6 +36,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(*names, action="append", default=[], metavar=metavar, help=help)
 
     def add_preprocessor(self) -> None:
+        self.add_list("--package", metavar="NAME", help="take folders and macros from pkg-config's package")
         self.add_list("-I", "--include-dir", metavar="DIR", help="search this folder for headers too")
         self.add_list("-D", "--define", metavar="NAME[=VALUE]", help="define a macro")
 
@@ -60,17 +61,13 @@ def seconds(word: str) -> float:
     return float(word.removeprefix(MARK))
 
 
-def defines(options: argparse.Namespace) -> dict[str, str]:
-    parts = (definition.partition("=") for definition in options.define)
-    return {name: value if equals else "1" for name, equals, value in parts}
-
-
 def load(options: argparse.Namespace) -> cb.Library:
     library = cb.load(
         options.library,
         header=options.header,
         include_dirs=options.include_dir,
-        defines=defines(options),
+        defines=options.define,
+        package=options.package,
         search_dirs=options.search_dir,
         isolated=False if options.in_process else options.isolated or None,
         timeout=options.timeout,

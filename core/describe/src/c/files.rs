@@ -151,7 +151,8 @@ impl Files {
             None if file.text.trim().contains('\n') => format!("line {number}: "),
             None => String::new(),
         };
-        let (before, after) = file.text[start..].split_at((at.offset as usize).min(file.text.len()) - start);
+        let (before, after) =
+            file.text[start..].split_at(file.text.floor_char_boundary(at.offset as usize) - start);
         let printable = |c: char| if c.is_control() { ' ' } else { c };
         let from = before.char_indices().nth_back(EXCERPT_REACH).map_or(0, |(index, _)| index);
         let before: String = before[from..].trim_start().chars().map(printable).collect();

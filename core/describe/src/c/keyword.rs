@@ -93,7 +93,7 @@ impl Keyword {
                 Self::Convention(convention_named(&word[1..])?)
             }
             "__vectorcall" | "__regcall" | "__clrcall" | "_BitInt" | "_Decimal32" | "_Decimal64"
-            | "_Decimal128" | "_Imaginary" | "__bf16" | "_Generic" => Self::Unsupported,
+            | "_Decimal128" | "_Imaginary" | "__bf16" => Self::Unsupported,
             "__ptr32" => Self::PointerSize(4),
             "__ptr64" => Self::PointerSize(8),
             "__attribute__" | "__attribute" => Self::Attribute,

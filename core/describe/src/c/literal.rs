@@ -40,7 +40,14 @@ fn integer(text: &str, radix: u32, arithmetic: Arithmetic) -> Option<Value> {
     Some(Value::Int(value, int.unwrap_or(Int::ULongLong)))
 }
 
-fn floating(text: &str, radix: u32) -> Option<Value> {
+/// The digits and the type of `spelling`, if it is a floating literal.
+pub fn floating_parts(spelling: &str) -> Option<(String, Float)> {
+    let text = spelling.to_ascii_lowercase().replace('\'', "");
+    let is_floating = text.contains(['.', if text.starts_with("0x") { 'p' } else { 'e' }]);
+    is_floating.then(|| without_suffix(&text)).map(|(digits, float)| (digits.into(), float))
+}
+
+fn without_suffix(text: &str) -> (&str, Float) {
     const SUFFIXES: [(&str, Float); 9] = [
         ("f16", Float::Half),
         ("f32", Float::Float),
@@ -53,7 +60,11 @@ fn floating(text: &str, radix: u32) -> Option<Value> {
         ("l", Float::LongDouble),
     ];
     let suffixed = SUFFIXES.iter().find_map(|&(suffix, float)| Some((text.strip_suffix(suffix)?, float)));
-    let (digits, float) = suffixed.unwrap_or((text, Float::Double));
+    suffixed.unwrap_or((text, Float::Double))
+}
+
+fn floating(text: &str, radix: u32) -> Option<Value> {
+    let (digits, float) = without_suffix(text);
     let value = match (radix, float) {
         (10, Float::Float) => digits.parse::<f32>().ok()?.into(),
         (10, _) => digits.parse().ok()?,

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::Position;
 use super::keyword::Keyword;
+use super::parse::Definition;
 use super::preprocess::{Macro, Replacement};
 use super::token::Token;
 use crate::entity::Entity;
@@ -38,6 +39,8 @@ pub struct Meaning {
     pub replacement: Option<Arc<Replacement>>,
     /// As a typedef name, function, variable or enumerator; or why that cannot be used.
     pub ordinary: Option<Arc<Declared<Result<Entity>>>>,
+    /// The body or the initialiser that it was defined with.
+    pub code: Option<Arc<Definition>>,
     pub tag: Option<Arc<Declared<Type>>>,
 }
 
@@ -74,6 +77,19 @@ impl Names {
             self.entries.push(entry);
             symbol
         })
+    }
+
+    /// Has the predefined macros be those of a compiler for `target`.
+    pub fn pose_as(&mut self, target: Target) {
+        if std::mem::replace(&mut self.target, target) == target {
+            return;
+        }
+        for Interned { text, meaning, .. } in &mut self.entries {
+            if meaning.definition.as_ref().is_none_or(|it| matches!(**it, Macro::Text { at: None, .. })) {
+                (meaning.definition, meaning.replacement) =
+                    (Macro::predefined(target, text).map(Arc::new), None);
+            }
+        }
     }
 
     #[inline]
@@ -147,11 +163,17 @@ impl Names {
         self.journal = Vec::new();
     }
 
-    /// Undoes the edits that were not committed, and forgets all but the first `count` spellings.
-    pub fn roll_back(&mut self, count: usize) {
-        for (symbol, meaning) in std::mem::take(&mut self.journal).into_iter().rev() {
+    /// Undoes all but the first `edits` of the edits that were not committed.
+    pub fn undo(&mut self, edits: usize) {
+        for (symbol, meaning) in self.journal.drain(edits..).rev() {
             self.entries[symbol.0 as usize].meaning = meaning;
         }
+    }
+
+    /// Undoes the edits that were not committed, and forgets all but the first `count` spellings.
+    pub fn roll_back(&mut self, count: usize) {
+        self.undo(0);
+        self.commit();
         for entry in self.entries.drain(count..) {
             self.symbols.remove(&entry.text);
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::{MAX_SIZE, TextFile};
 use super::shipped;
-use crate::target::{Arch, Os, Target, Toolchain};
+use crate::target::{Os, Target, Toolchain};
 use crate::{Error, Result, bail, error};
 
 /// The folder that messages give for a stand-in.
@@ -57,18 +57,39 @@ impl SearchPath {
         self.stops.take();
     }
 
+    /// The library whose headers are wanted.
+    pub fn library(&self) -> Option<&Path> {
+        self.library.as_deref()
+    }
+
+    /// Whether the C library's headers are mingw's, which only GCC can read.
+    pub fn leads_to_mingw(&self) -> bool {
+        let stdio = self.find(Path::new("stdio.h"), None, 0);
+        stdio.is_some_and(|found| found.path.parent().is_some_and(is_mingw))
+    }
+
+    /// Looks for `name` among the frameworks around the header that is in `folder`.
+    pub fn find_near_framework(&self, name: &Path, folder: &Path) -> Option<FoundHeader> {
+        let path = frameworks_around(folder).find_map(|around| in_framework(&around, name))?;
+        Some(FoundHeader { path, next: 0, shipped: None })
+    }
+
     fn stops(&self) -> &[Stop] {
         self.stops.get_or_init(|| {
             let msvc = self.target.toolchain == Toolchain::Msvc;
             let variables = ["CPATH", "C_INCLUDE_PATH"].into_iter().chain(msvc.then_some("INCLUDE"));
             let lists: Vec<_> = variables.filter_map(std::env::var_os).collect();
             let listed = lists.iter().flat_map(std::env::split_paths).filter(|dir| dir.is_dir());
-            let system: Vec<_> = system_folders(self.target).into_iter().filter(|dir| dir.is_dir()).collect();
+            let chosen: Vec<_> = self.include_dirs.iter().cloned().chain(listed).collect();
+            let mingw = chosen.iter().filter(|dir| self.target.os == Os::Windows && is_mingw(dir)).cloned();
+            let system: Vec<_> =
+                mingw.chain(system_folders(self.target)).filter(|dir| dir.is_dir()).collect();
             // As in GCC, naming a system folder does not move it ahead of the compiler's headers.
-            let chosen = self.include_dirs.iter().cloned().chain(listed).filter(|dir| !system.contains(dir));
+            let chosen = chosen.into_iter().filter(|dir| !system.contains(dir));
             let mut stops: Vec<_> = chosen.map(Stop::Folder).collect();
             stops.push(Stop::CompilerHeaders);
-            let installed = self.library.iter().flat_map(|library| include_folders_of(library));
+            let installed =
+                self.library.iter().flat_map(|it| frameworks_around(it).chain(include_folders_of(it)));
             stops.extend(installed.filter(|dir| !system.contains(dir)).map(Stop::Folder));
             stops.extend(system.into_iter().map(Stop::Folder));
             stops.push(Stop::StandIns);
@@ -98,6 +119,12 @@ impl SearchPath {
         let nearby = beside.and_then(|folder| on_disk(folder, 0));
         nearby.or_else(|| {
             self.stops().iter().zip(1..).skip(first).find_map(|(stop, next)| match stop {
+                Stop::Folder(folder)
+                    if self.target.os == Os::MacOs
+                        && let Some(path) = in_framework(folder, name) =>
+                {
+                    Some(FoundHeader { path, next, shipped: None })
+                }
                 Stop::Folder(folder) => on_disk(folder, next),
                 Stop::CompilerHeaders => {
                     shipped("<built-in>", shipped::compiler_header(name.to_str()?), next)
@@ -180,35 +207,64 @@ fn include_folders_of(library: &Path) -> Vec<PathBuf> {
     folders
 }
 
+/// Whether `folder` holds mingw's headers.
+fn is_mingw(folder: &Path) -> bool {
+    folder.join("_mingw.h").is_file()
+}
+
 /// Where the target's own headers are installed, natively or for cross-compiling.
 fn system_folders(target: Target) -> Vec<PathBuf> {
-    let (cpu, abi) = match target.arch {
-        Arch::X86 => ("i686", "gnu"),
-        Arch::X86_64 => ("x86_64", "gnu"),
-        Arch::Aarch64 => ("aarch64", "gnu"),
-        Arch::Arm => ("arm", "gnueabihf"),
-    };
+    let (cpu, multiarch) = target.gnu_names();
     let folders = match (target.os, target.toolchain) {
         (Os::Windows, Toolchain::Msvc) => vec![],
         (Os::Windows, Toolchain::Gnu) => {
-            vec![format!("/usr/{cpu}-w64-mingw32/include"), format!("/usr/{cpu}-w64-mingw32/sys-root/mingw/include")]
-        }
-        (os, _) if os != Target::HOST.os => vec![],
-        (Os::Linux, _) => {
-            let multiarch = if target.arch == Arch::X86 { "i386" } else { cpu };
             vec![
-                "/usr/local/include".into(),
-                format!("/usr/{cpu}-linux-{abi}/include"),
-                format!("/usr/include/{multiarch}-linux-{abi}"),
-                "/usr/include".into(),
+                format!("/usr/{cpu}-w64-mingw32/include"),
+                format!("/usr/{cpu}-w64-mingw32/sys-root/mingw/include"),
             ]
         }
-        (Os::MacOs, _) => vec![
+        (Os::MacOs, _) => return apple_folders(),
+        (os, _) if os != Target::HOST.os => vec![],
+        (Os::Linux, _) => vec![
             "/usr/local/include".into(),
-            "/opt/homebrew/include".into(),
-            "/Library/Developer/CommandLineTools/SDKs/MacOSX.sdk/usr/include".into(),
-            "/Applications/Xcode.app/Contents/Developer/Platforms/MacOSX.platform/Developer/SDKs/MacOSX.sdk/usr/include".into(),
+            format!("/usr/{}/include", multiarch.replace("i386", cpu)),
+            format!("/usr/include/{multiarch}"),
+            "/usr/include".into(),
         ],
     };
     folders.into_iter().map(PathBuf::from).collect()
+}
+
+/// The folders of headers and frameworks for macOS. `SDKROOT` names an SDK on any machine.
+fn apple_folders() -> Vec<PathBuf> {
+    const SDKS: [&str; 2] = [
+        "/Library/Developer/CommandLineTools/SDKs/MacOSX.sdk",
+        "/Applications/Xcode.app/Contents/Developer/Platforms/MacOSX.platform/Developer/SDKs/MacOSX.sdk",
+    ];
+    let own = ["/usr/local/include", "/opt/homebrew/include", "/Library/Frameworks"];
+    let own = own.into_iter().filter(|_| Target::HOST.os == Os::MacOs).map(PathBuf::from);
+    let named = std::env::var_os("SDKROOT").filter(|root| !root.is_empty()).map(PathBuf::from);
+    let sdk = named.or_else(|| SDKS.into_iter().map(PathBuf::from).find(|root| root.is_dir()));
+    own.chain(
+        sdk.iter().flat_map(|root| ["usr/include", "System/Library/Frameworks"].map(|it| root.join(it))),
+    )
+    .collect()
+}
+
+/// The folders that hold the frameworks which `path` lies in, and the frameworks inside those.
+fn frameworks_around(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let frameworks = path.ancestors().filter(|folder| folder.extension().is_some_and(|it| it == "framework"));
+    frameworks
+        .flat_map(|folder| [Some(folder.join("Frameworks")), folder.parent().map(PathBuf::from)])
+        .flatten()
+}
+
+/// The header `Name/file.h`, if `folder` has it in `Name.framework`.
+fn in_framework(folder: &Path, name: &Path) -> Option<PathBuf> {
+    let (framework, file) = name.to_str()?.split_once('/').filter(|_| name.is_relative())?;
+    let framework = Some(folder.join(format!("{framework}.framework"))).filter(|it| it.is_dir())?;
+    ["Headers", "PrivateHeaders"]
+        .into_iter()
+        .map(|inner| framework.join(inner).join(file))
+        .find(|it| it.is_file())
 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::builtin;
 use super::files::{FileId, Files};
 use super::names::{Names, Symbol};
+use super::parse::Definition;
 use super::search::SearchPath;
 use crate::entity::{Entity, Source};
 use crate::types::windows::documented_name;
@@ -92,6 +93,11 @@ impl Unit {
             _ => {}
         }
         Some(item)
+    }
+
+    /// The body or the initialiser of `name`, if it was given one.
+    pub fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
+        self.names.meaning(self.names.find(name)?).code.as_ref()
     }
 
     /// The enum that `ty` named before it had values, and with them its true size.

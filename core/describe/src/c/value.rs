@@ -80,11 +80,13 @@ pub struct Arithmetic {
     pub target: Target,
     /// Whether this is an `#if`, where every integer is as wide as `intmax_t`.
     pub in_directive: bool,
+    /// Whether this is code to be run, where nothing is folded that would lose digits.
+    pub in_code: bool,
 }
 
 impl Arithmetic {
     pub fn new(target: Target) -> Self {
-        Self { target, in_directive: false }
+        Self { target, in_directive: false, in_code: false }
     }
 
     fn bits(self, int: Int) -> u32 {
@@ -116,11 +118,11 @@ impl Arithmetic {
         Value::Int(size.into(), self.pointer_sized(false))
     }
 
-    fn pointer_sized(self, signed: bool) -> Int {
+    pub fn pointer_sized(self, signed: bool) -> Int {
         self.target.int_of_size(self.target.pointer_size(), signed).unwrap_or(Int::ULongLong)
     }
 
-    fn promote(self, int: Int) -> Int {
+    pub fn promote(self, int: Int) -> Int {
         match (int, self.target.is_signed(int)) {
             (_, true) if self.in_directive => Int::LongLong,
             (_, false) if self.in_directive => Int::ULongLong,
@@ -132,7 +134,7 @@ impl Arithmetic {
     }
 
     /// The usual arithmetic conversions, for two integers.
-    fn common_int(self, a: Int, b: Int) -> Int {
+    pub fn common_int(self, a: Int, b: Int) -> Int {
         let rank = |int| RANKED.iter().position(|&ranked| ranked == self.promote(int)).unwrap_or(0);
         let (low, high) = (rank(a).min(rank(b)), rank(a).max(rank(b)));
         let loses_range = low % 2 == 1 && self.bits(RANKED[low]) == self.bits(RANKED[high]);
@@ -150,10 +152,21 @@ impl Arithmetic {
                 let float = if first as u8 > second as u8 { first } else { second };
                 (Value::Float(x, float), Value::Float(y, float))
             }
-            (&Value::Int(x, _), &Value::Float(_, float)) => (rounded(x as f64, float), b),
-            (&Value::Float(_, float), &Value::Int(y, _)) => (a, rounded(y as f64, float)),
+            (&Value::Int(x, int), &Value::Float(_, float)) => (self.floating(x, int, float), b),
+            (&Value::Float(_, float), &Value::Int(y, int)) => (a, self.floating(y, int, float)),
             _ => (a, b),
         }
+    }
+
+    /// An integer as a floating number, rounded once.
+    fn floating(self, value: i128, int: Int, float: Float) -> Value {
+        let nearest = match (float, self.target.is_signed(int)) {
+            (Float::Float, true) => (value as f32).into(),
+            (Float::Float, false) => (value as u128 as f32).into(),
+            (_, true) => value as f64,
+            (_, false) => value as u128 as f64,
+        };
+        Value::Float(nearest, float)
     }
 
     /// `(ty) value`.
@@ -169,7 +182,7 @@ impl Arithmetic {
             (_, _, Kind::Bool, _) => Value::Int(value.is_true().into(), Int::UChar),
             (_, Some(whole), _, Some(int)) => Value::Int(self.wrap(whole, int), int),
             (Value::Float(value, _), _, Kind::Float(float), _) => rounded(*value, *float),
-            (Value::Int(value, _), _, Kind::Float(float), _) => rounded(*value as f64, *float),
+            (Value::Int(value, int), _, Kind::Float(float), _) => self.floating(*value, *int, *float),
             (Value::Int(..) | Value::Address(..), Some(whole), Kind::Pointer(_), _) => {
                 self.address(whole, ty)
             }

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::left_out;
 use crate::entity::{Constant, Declaration, Entity};
 use crate::layout::{self, Member, Packing};
+use crate::scope::Home;
 use crate::target::Os;
 use crate::types::{
     Body, Convention, Enum, Field, Float, Int, Kind, Name, Param, Record, RecordKind, Signature, Type,
@@ -34,6 +35,11 @@ pub fn c(scope: &mut Scope) -> String {
             Ok(Entity::Type(ty)) if super::is_typedef(name, ty) => drop(writer.lower(ty)),
             // Neither reader has C++'s members.
             _ if name.contains("::") => {}
+            Ok(Entity::Function(global) | Entity::Variable(global))
+                if scope.home(&global.name) == Home::Header =>
+            {
+                writer.line(comment(left_out(name, "it is static, so no library exports it")))
+            }
             Ok(Entity::Function(global) | Entity::Variable(global)) => writer.global(global),
             Err(reason) if scope.definition(name).is_none() => writer.line(comment(left_out(name, reason))),
             _ => {}

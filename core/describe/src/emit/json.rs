@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::c::print::{convention_name, int_name};
 use crate::entity::{Constant, Declaration, Entity};
+use crate::scope::Home;
 use crate::types::{Direction, Dispatch, Enum, Field, Kind, Method, Param, Record, RecordKind, Type};
 use crate::{Scope, Target};
 
@@ -20,7 +21,8 @@ pub fn json(scope: &mut Scope) -> Value {
         if let Some(flaw) = own.and_then(|ty| ty.as_record()?.flaw()) {
             Vec::push(&mut unusable, json!({ "name": *name, "reason": flaw.to_string() }));
         }
-        let (list, item): (&mut Vec<Value>, _) = match entity {
+        let is_static = matches!(&entity, Ok(Entity::Function(it) | Entity::Variable(it)) if scope.home(&it.name) == Home::Header);
+        let (list, mut item): (&mut Vec<Value>, _) = match entity {
             Ok(Entity::Function(function)) => (&mut functions, writer.function(&name, &function)),
             Ok(Entity::Variable(variable)) => (&mut variables, writer.global(&name, &variable)),
             Ok(Entity::Type(ty)) if super::is_typedef(&name, &ty) => {
@@ -33,6 +35,9 @@ pub fn json(scope: &mut Scope) -> Value {
             }
             Err(reason) => (&mut unusable, json!({ "name": *name, "reason": reason.to_string() })),
         };
+        if is_static {
+            item["symbol"] = Value::Null;
+        }
         list.push(item);
     }
     for ty in super::tagged_types(scope) {

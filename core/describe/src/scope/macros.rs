@@ -4,7 +4,7 @@ use super::{Scope, parser};
 use crate::c::Unit;
 use crate::c::expr::Expr;
 use crate::c::names::Symbol;
-use crate::c::parse::{Expansion, Parser, Splice};
+use crate::c::parse::{Expansion, Parser};
 use crate::c::preprocess::{Macro, Preprocessor, Replacement};
 use crate::c::token::{Tok, Token};
 use crate::c::value::Arithmetic;
@@ -14,11 +14,15 @@ use crate::types::{Kind, Name, Type};
 use crate::{Error, Result, bail, error};
 
 impl Scope {
-    /// Whether `name` is a function-like macro.
-    pub fn takes_arguments(&self, name: &str) -> bool {
+    /// Whether a script calls the macro `name`: it has parameters, or is a statement. Any other has a value.
+    pub fn is_callable(&mut self, name: &str) -> bool {
         let definition =
             self.unit.names.find(name).and_then(|name| self.unit.names.meaning(name).definition.as_ref());
         definition.is_some_and(|definition| definition.is_function_like())
+            || self
+                .unit
+                .transaction(|unit| parser(unit, name, &[])?.whole(Parser::expansion))
+                .is_ok_and(|expansion| matches!(expansion, Expansion::Expr(expr) if expr.is_statement()))
     }
 
     /// The `#define` line of the macro `name`.
@@ -39,26 +43,6 @@ impl Scope {
             Ok(steps.collect::<Option<Vec<Name>>>())
         });
         path.ok()?.filter(|path| *path != [name.into()])
-    }
-
-    /// Expands the macro `name` with `arguments`, which are C text, and reads the result.
-    pub fn expand(&mut self, name: &str, arguments: &[String], splices: &[Splice]) -> Result<Expansion> {
-        self.unit.transaction(|unit| {
-            let symbol = unit.names.intern(name);
-            let definition = unit.names.meaning(symbol).definition.clone();
-            let text = match definition.filter(|definition| definition.is_function_like()) {
-                None if arguments.is_empty() => name.to_owned(),
-                None => format!("{name}({})", arguments.join(", ")),
-                Some(definition) => {
-                    let replacement = definition.replacement(&mut unit.names);
-                    let replacement = replacement.map_err(|cause| unusable_macro(unit, symbol, &cause))?;
-                    check_count(name, &replacement, arguments.len())?;
-                    format!("{name}({})", arguments.join(", "))
-                }
-            };
-            let expansion = parser(unit, &text, splices)?.whole(Parser::type_or_expression);
-            expansion.map_err(|cause| unusable_macro(unit, symbol, &cause))
-        })
     }
 }
 
@@ -113,14 +97,15 @@ fn macro_value(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
         }
         _ => {}
     }
-    let expansion = parser(unit, &name, &[])?.whole(Parser::type_or_expression)?;
+    let expansion = parser(unit, &name, &[])?.whole(Parser::expansion)?;
     Ok(Some(match expansion {
         Expansion::Type(ty) => Entity::Type(ty),
         Expansion::Expr(Expr::Global(global)) if matches!(global.ty.kind(), Kind::Function(_)) => {
             Entity::Function(*global)
         }
         Expansion::Expr(Expr::Global(global)) => Entity::Variable(*global),
-        Expansion::Expr(expr) if expr.needs_library() => Entity::Macro(name),
+        Expansion::Initialiser => Entity::Macro(name),
+        Expansion::Expr(expr) if expr.must_be_run() || expr.is_statement() => Entity::Macro(name),
         Expansion::Expr(expr) => {
             Entity::Constant(expr.value(Arithmetic::new(unit.target))?.into_constant(unit.target))
         }
@@ -134,7 +119,7 @@ fn expanded_tokens(unit: &mut Unit, text: &str) -> Result<Vec<Token>> {
         .collect()
 }
 
-fn check_count(name: &str, replacement: &Replacement, given: usize) -> Result<()> {
+pub(super) fn check_count(name: &str, replacement: &Replacement, given: usize) -> Result<()> {
     let named = replacement.params.as_ref().map_or(0, Vec::len) - usize::from(replacement.variadic);
     if given < named || (given > named && !replacement.variadic) {
         let least = if replacement.variadic { "at least " } else { "" };
@@ -151,7 +136,7 @@ fn definition(unit: &Unit, symbol: Symbol) -> Option<String> {
 }
 
 /// The error for a macro that stands for nothing usable. It shows the definition.
-fn unusable_macro(unit: &Unit, symbol: Symbol, cause: &Error) -> Error {
+pub(super) fn unusable_macro(unit: &Unit, symbol: Symbol, cause: &Error) -> Error {
     const SHOWN: usize = 160;
     let at = unit.names.meaning(symbol).definition.as_deref().and_then(Macro::position);
     let whence = at.and_then(|at| unit.files.origin(at)).map(|origin| origin + ": ").unwrap_or_default();

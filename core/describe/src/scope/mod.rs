@@ -1,11 +1,13 @@
 //! The names that one library has declared. A call that fails changes nothing.
 
+mod code;
 mod macros;
 
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+pub use self::code::{Home, Outcome, Reading};
 use crate::c::Unit;
 use crate::c::files::Position;
 use crate::c::names::Meaning;
@@ -15,6 +17,8 @@ use crate::c::preprocess::Preprocessor;
 use crate::c::token::Tok;
 use crate::c::value::Arithmetic;
 use crate::entity::{Constant, Entity, Source};
+use crate::packages::Package;
+use crate::target::Toolchain;
 use crate::types::{Int, Name, Record, Type};
 use crate::{Result, Target, bail};
 
@@ -32,17 +36,23 @@ pub struct Scope {
     unit: Unit,
     /// The types whose text defined unnamed records, so that the same text defines no more.
     unnamed: FxHashMap<Box<str>, Vec<Type>>,
+    generation: u64,
 }
 
 impl Scope {
     /// A scope that knows only the built-in names.
     pub fn new(target: Target) -> Self {
-        Self { unit: Unit::new(target), unnamed: FxHashMap::default() }
+        Self { unit: Unit::new(target), unnamed: FxHashMap::default(), generation: 0 }
     }
 
     /// The target that types are laid out for.
     pub fn target(&self) -> Target {
         self.unit.target
+    }
+
+    /// A number that changes whenever a name may have got another meaning.
+    pub fn generation(&self) -> u64 {
+        self.generation
     }
 
     /// Reads C declarations and directives. Any fault in `text` itself is an error.
@@ -52,11 +62,16 @@ impl Scope {
 
     /// [`Scope::declare`], with a splice for each `$`.
     pub fn declare_with(&mut self, text: &str, splices: &[Splice]) -> Result<()> {
-        self.read(|unit, is_cxx| parser(unit, text, splices)?.as_cxx(is_cxx).whole(Parser::declarations))
+        self.read(|unit, is_cxx| parser(unit, text, splices)?.with_cxx(is_cxx).whole(Parser::declarations))
     }
 
     /// Reads declarations as C, and again as C++ if they turn out to be that.
     fn read(&mut self, read: impl Fn(&mut Unit, bool) -> Result<()>) -> Result<()> {
+        self.generation += 1;
+        // The library's layouts stay Microsoft's, as those of Windows' own DLLs are.
+        if self.unit.target.toolchain == Toolchain::Msvc && self.unit.search.leads_to_mingw() {
+            self.unit.names.pose_as(Target { toolchain: Toolchain::Gnu, ..self.unit.target });
+        }
         self.unit.transaction(|unit| read(unit, false)).or_else(|error| match error.payload::<ReadAgain>() {
             Some(_) => self.unit.transaction(|unit| read(unit, true)),
             None => Err(error),
@@ -69,7 +84,7 @@ impl Scope {
     pub fn include(&mut self, header: &Path) -> Result<()> {
         self.read(|unit, is_cxx| {
             Parser::new(Preprocessor::of_header(unit, header)?, &[])
-                .as_cxx(is_cxx)
+                .with_cxx(is_cxx)
                 .whole(Parser::declarations)
         })
     }
@@ -77,6 +92,15 @@ impl Scope {
     /// Adds folders to search for headers, before the system's.
     pub fn add_include_dirs(&mut self, dirs: &[PathBuf]) {
         self.unit.search.add(dirs);
+    }
+
+    /// Adds the folders and the macros that pkg-config gives for `package`. A macro that is defined already stays.
+    pub fn add_package(&mut self, package: &str) -> Result<()> {
+        let mut package = Package::find(package, self.target(), self.unit.search.library())?;
+        package.defines.retain(|(name, _)| self.definition(name).is_none());
+        package.defines.iter().try_for_each(|(name, value)| self.define(name, value))?;
+        self.add_include_dirs(&package.include_dirs);
+        Ok(())
     }
 
     /// Searches the `include` beside the folder of `library`, after `include_dirs` and before the system's.
@@ -164,12 +188,13 @@ impl Scope {
         let digits = text.strip_prefix('-').filter(|rest| rest.chars().all(|c| c.is_ascii_alphanumeric()));
         let digits = digits.filter(|digits| digits.starts_with(|c: char| c.is_ascii_digit()));
         let constant = self.unit.transaction(|unit| {
-            let expansion = parser(unit, digits.unwrap_or(text), &[])?.whole(Parser::type_or_expression)?;
+            let expansion = parser(unit, digits.unwrap_or(text), &[])?.whole(Parser::expansion)?;
             match expansion {
                 Expansion::Expr(expr) => {
                     Ok(expr.value(Arithmetic::new(unit.target))?.into_constant(unit.target))
                 }
                 Expansion::Type(ty) => bail!(Declaration, "'{ty}' is a type, not a value"),
+                Expansion::Initialiser => bail!(Declaration, "it is a list, not one value"),
             }
         })?;
         Ok(match constant {

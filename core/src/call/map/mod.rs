@@ -54,6 +54,9 @@ pub fn map<H: Host>(
     let Fact::Function(function) = host.inspect(function)? else {
         return Err(mismatch(host, "a C function", function));
     };
+    if function.is_initialiser() {
+        function.address()?;
+    }
     let shape = namespace.govern(function.shape().into())?.shape;
     abroad::check_function(function.shape(), shape)?;
     let plan = shape.plan()?;

@@ -20,7 +20,8 @@ enum Repeat {
 impl Parser<'_> {
     pub(super) fn bind(&mut self, name: Token, new: Entity) -> Result<()> {
         self.claim(name);
-        let declared = self.meaning(name).ordinary.clone();
+        let hides = self.locals.depth > 0 && matches!(new, Entity::Type(_) | Entity::Constant(_));
+        let declared = self.meaning(name).ordinary.clone().filter(|_| !hides);
         let Some(Declared { item: Ok(old), at }) = declared.as_deref() else {
             self.set(name, Ok(new));
             return Ok(());
@@ -61,7 +62,7 @@ impl Parser<'_> {
         if defines {
             self.claim(tag);
         }
-        match self.meaning(tag).tag.clone() {
+        match self.meaning(tag).tag.clone().filter(|_| !defines || self.locals.depth == 0) {
             Some(declared) => Ok(Some(declared.item.clone())),
             None if defines || self.peek() == Tok::Semicolon => Ok(None),
             None if tag.at.in_header() => Ok(self.input.unit.windows_record(tag.symbol)),

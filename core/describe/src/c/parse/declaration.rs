@@ -158,7 +158,11 @@ impl Parser<'_> {
             }
             self.declare(declarator, symbol, specifiers.storage)?;
             if has_body {
-                return self.skip_balanced();
+                return if specifiers.storage == Some(Storage::Typedef) {
+                    self.skip_balanced()
+                } else {
+                    Ok(())
+                };
             }
             more = self.eat(Tok::Comma);
         }
@@ -232,21 +236,29 @@ impl Parser<'_> {
         // A class's static member is exported like any variable.
         let member = self.member_symbol(name).filter(|_| self.peek() != Tok::Assign);
         let (storage, symbol) = if member.is_some() { (None, member) } else { (storage, symbol) };
-        match self.eat(Tok::Assign).then(|| self.initializer(&ty)).transpose()?.flatten() {
+        let (is_static, is_function) =
+            (storage == Some(Storage::Static), matches!(ty.kind(), Kind::Function(_)));
+        let has_value = self.eat(Tok::Assign);
+        let start = self.cursor;
+        match has_value.then(|| self.initializer(&ty)).transpose()?.flatten() {
             Some(Ok(constant)) => return self.bind(name, Entity::Constant(constant)),
-            Some(Err(reason)) if storage == Some(Storage::Static) => return Err(reason),
+            Some(Err(reason)) if is_static && !name.at.in_header() && ty.as_int().is_some() => {
+                return Err(reason);
+            }
+            _ if ty.signature().is_some() && self.peek() == Tok::OpenBrace => self.skip_balanced()?,
             _ => {}
         }
-        let obstacle = match storage {
-            Some(Storage::Static) => "static, so no library exports it",
+        let is_defined = (self.cursor > start || (is_static && !is_function)) && !attributes.thread_local;
+        let global = Declaration { name: self.name(name), symbol, ty, origin: None };
+        let obstacle = match is_static {
+            _ if is_defined => return self.define(name, global, start, is_static),
+            true => "static, so no library exports it",
             _ if attributes.thread_local && self.arithmetic.target.os == Os::Windows => {
                 "thread-local, and no DLL can export that"
             }
             _ => {
-                let entity =
-                    if let Kind::Function(_) = ty.kind() { Entity::Function } else { Entity::Variable };
-                let global = Declaration { name: self.name(name), symbol, ty, origin: None };
-                return self.bind(name, entity(global));
+                return self
+                    .bind(name, if is_function { Entity::Function } else { Entity::Variable }(global));
             }
         };
         let reason = self.error(name, format_args!("'{}' is {obstacle}", self.spelling(name)));

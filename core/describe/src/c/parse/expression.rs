@@ -6,15 +6,11 @@ use crate::c::expr::{Expr, Operator};
 use crate::c::keyword::Keyword;
 use crate::c::literal;
 use crate::c::token::{Tok, Token};
+use crate::c::typing::is_vector;
 use crate::c::value::Value;
-use crate::entity::Entity;
+use crate::code::{Scalar, number};
+use crate::entity::{Constant, Declaration, Entity};
 use crate::types::{Kind, Type};
-
-/// What a macro stands for.
-pub enum Expansion {
-    Type(Type),
-    Expr(Expr),
-}
 
 fn precedence(operator: Tok) -> Option<u8> {
     Some(match operator {
@@ -39,62 +35,6 @@ fn assignment_operator(token: Tok) -> Option<Operator> {
 }
 
 impl Parser<'_> {
-    /// What a macro expands to: a type, an expression, or a block of expressions.
-    pub fn type_or_expression(&mut self) -> Result<Expansion> {
-        let parsed = match self.starts_type(0) {
-            true => Expansion::Type(self.type_name()?),
-            false if self.at_block_statement() => Expansion::Expr(self.block()?),
-            false => Expansion::Expr(self.assignment()?),
-        };
-        if self.peek() == Tok::Comma {
-            let comma = self.bump();
-            bail_at!(self, comma, "it is a list, not one value");
-        }
-        self.eat(Tok::Semicolon);
-        Ok(parsed)
-    }
-
-    fn at_block_statement(&mut self) -> bool {
-        self.peek() == Tok::OpenBrace || self.is_word(0, "do")
-    }
-
-    /// `block = do block while ( 0 ) | { (block | expression ;)* }`, as an expression with no value.
-    fn block(&mut self) -> Result<Expr> {
-        if self.is_word(0, "do") {
-            self.bump();
-            let body = self.nested(super::TYPE_LEVEL, Self::block)?;
-            let keyword = self.bump();
-            if self.spelling(keyword) != "while" || self.parenthesized(Self::integer)? != 0 {
-                bail_at!(self, keyword, "a loop cannot be run");
-            }
-            return Ok(body);
-        }
-        self.expect(Tok::OpenBrace)?;
-        let mut all = Expr::Value(Value::truth(false));
-        while !self.eat(Tok::CloseBrace) {
-            if !self.eat(Tok::Semicolon) {
-                all = self.continued(all, Operator::Comma, |parser| {
-                    parser.nested(super::TYPE_LEVEL, Self::statement)
-                })?;
-            }
-        }
-        self.build(Operator::Cast(Type::new(Kind::Void)), vec![all])
-    }
-
-    fn statement(&mut self) -> Result<Expr> {
-        if self.at_block_statement() {
-            return self.block();
-        }
-        let first = self.current();
-        if self.starts_type(0)
-            || ["if", "for", "while", "switch", "return", "goto"].contains(&self.spelling(first))
-        {
-            bail_at!(self, first, "only statements that are expressions can be run");
-        }
-        let expr = self.expression()?;
-        if self.eat(Tok::Semicolon) { Ok(expr) } else { bail_at!(self, first, "it is a list, not one value") }
-    }
-
     /// The value of the expression that `rule` reads.
     pub(super) fn constant(&mut self, rule: fn(&mut Self) -> Result<Expr>) -> Result<Value> {
         let first = self.current();
@@ -118,8 +58,11 @@ impl Parser<'_> {
     }
 
     pub(super) fn build(&mut self, operator: Operator, operands: Vec<Expr>) -> Result<Expr> {
-        let last = self.tokens[self.cursor - 1];
-        self.locate(last, Expr::new(operator, operands, self.arithmetic))
+        self.build_at(self.tokens[self.cursor - 1], operator, operands)
+    }
+
+    pub(super) fn build_at(&self, token: Token, operator: Operator, operands: Vec<Expr>) -> Result<Expr> {
+        self.locate(token, Expr::new(operator, operands, token.at, self.arithmetic))
     }
 
     /// `expression = assignment (, assignment)*`
@@ -132,7 +75,7 @@ impl Parser<'_> {
     }
 
     /// `assignment = conditional [ assignment-operator assignment ]`
-    fn assignment(&mut self) -> Result<Expr> {
+    pub(super) fn assignment(&mut self) -> Result<Expr> {
         let target = self.conditional()?;
         let Some(operator) = assignment_operator(self.peek()) else { return Ok(target) };
         self.bump();
@@ -146,8 +89,9 @@ impl Parser<'_> {
         operator: Operator,
         rule: impl FnOnce(&mut Self) -> Result<Expr>,
     ) -> Result<Expr> {
+        let token = self.tokens[self.cursor - 1];
         let right = self.nested(1, rule)?;
-        self.build(operator, vec![left, right])
+        self.build_at(token, operator, vec![left, right])
     }
 
     /// `conditional = binary [ ? [ expression ] : conditional ]`
@@ -162,7 +106,10 @@ impl Parser<'_> {
     }
 
     fn alternatives(&mut self, condition: Expr) -> Result<Expr> {
-        let then = if self.peek() == Tok::Colon { condition.clone() } else { self.expression()? };
+        if self.eat(Tok::Colon) {
+            return self.continued(condition, Operator::OrElse, Self::conditional);
+        }
+        let then = self.expression()?;
         self.expect(Tok::Colon)?;
         let otherwise = self.conditional()?;
         self.build(Operator::Conditional, vec![condition, then, otherwise])
@@ -180,67 +127,94 @@ impl Parser<'_> {
         Ok(left)
     }
 
-    /// `unary = operator unary | ( type-name ) unary | (( expression ) | primary) suffix*`
+    /// `unary = operator unary | cast | (( expression ) | ( block ) | primary) suffix*`
     pub(super) fn unary(&mut self) -> Result<Expr> {
         let primary = match self.peek() {
-            Tok::OpenParen if !self.starts_type(1) => {
-                self.nested(1, |parser| parser.parenthesized(Self::expression))?
+            Tok::OpenParen if self.ahead(1).kind == Tok::OpenBrace => {
+                self.nested(2, Self::statement_expression)?
             }
-            _ => match self.prefix()? {
-                Some(operator) => return self.prefixed(operator),
-                None => self.primary()?,
-            },
+            Tok::OpenParen if self.starts_type(1) => return self.cast(),
+            Tok::OpenParen => self.nested(1, |parser| parser.parenthesized(Self::expression))?,
+            operator @ (Tok::Plus | Tok::Minus | Tok::Tilde | Tok::Bang) => {
+                return self.prefixed(Operator::Unary(operator));
+            }
+            Tok::Star => return self.prefixed(Operator::Dereference),
+            Tok::Amp => return self.prefixed(Operator::AddressOf),
+            Tok::Increment => return self.prefixed(Operator::Assign(Some(Tok::Plus))),
+            Tok::Decrement => return self.prefixed(Operator::Assign(Some(Tok::Minus))),
+            _ => self.primary()?,
         };
         self.suffixes(primary)
     }
 
-    fn prefix(&mut self) -> Result<Option<Operator>> {
-        let operator = match self.peek() {
-            operator @ (Tok::Plus | Tok::Minus | Tok::Tilde | Tok::Bang) => Operator::Unary(operator),
-            Tok::Star => Operator::Dereference,
-            Tok::Amp => Operator::AddressOf,
-            Tok::OpenParen => return Ok(Some(Operator::Cast(self.parenthesized(Self::type_name)?))),
-            _ => return Ok(None),
-        };
-        self.bump();
-        Ok(Some(operator))
-    }
-
     fn prefixed(&mut self, operator: Operator) -> Result<Expr> {
-        let operand = self.nested(1, Self::unary)?;
-        self.build(operator, vec![operand])
+        let token = self.bump();
+        let mut operands = vec![self.nested(1, Self::unary)?];
+        operands.extend(matches!(operator, Operator::Assign(_)).then_some(Expr::Value(Value::truth(true))));
+        self.build_at(token, operator, operands)
     }
 
-    /// `suffix = [ expression ] | ( arguments ) | . name | -> name`
+    /// `cast = ( type-name ) (unary | braces suffix*)`
+    fn cast(&mut self) -> Result<Expr> {
+        let ty = self.parenthesized(Self::type_name)?;
+        if self.peek() == Tok::OpenBrace {
+            return self.compound_literal(&ty);
+        }
+        let operand = self.nested(1, Self::unary)?;
+        self.build(Operator::Cast(ty), vec![operand])
+    }
+
+    pub(super) fn compound_literal(&mut self, ty: &Type) -> Result<Expr> {
+        let literal = self.nested(super::TYPE_LEVEL, |parser| parser.initialiser(ty))?;
+        self.suffixes(literal)
+    }
+
+    /// `suffix = [ expression ] | ( arguments ) | . name | -> name | ++ | --`
     pub(super) fn suffixes(&mut self, mut expr: Expr) -> Result<Expr> {
-        while matches!(self.peek(), Tok::OpenBracket | Tok::OpenParen | Tok::Dot | Tok::Arrow) {
+        use Tok::{Arrow, Decrement, Dot, Increment, OpenBracket, OpenParen};
+        while matches!(self.peek(), OpenBracket | OpenParen | Dot | Arrow | Increment | Decrement) {
             expr = self.nested(2, |parser| parser.suffix(expr))?;
         }
         Ok(expr)
     }
 
-    fn suffix(&mut self, expr: Expr) -> Result<Expr> {
-        match self.bump().kind {
+    /// `arguments = [ assignment (, assignment)* ] )`
+    pub(super) fn call_arguments(&mut self) -> Result<Vec<Expr>> {
+        let mut arguments = Vec::new();
+        while !self.eat(Tok::CloseParen) {
+            if !arguments.is_empty() {
+                self.expect(Tok::Comma)?;
+            }
+            arguments.push(self.assignment()?);
+        }
+        Ok(arguments)
+    }
+
+    fn suffix(&mut self, mut expr: Expr) -> Result<Expr> {
+        let token = self.bump();
+        match token.kind {
             Tok::OpenBracket => {
+                if expr.ty(self.arithmetic).is_some_and(|ty| is_vector(&ty)) {
+                    expr = self.build(Operator::Lanes, vec![expr])?;
+                }
                 let address = self.continued(expr, Operator::Binary(Tok::Plus), Self::expression)?;
                 self.expect(Tok::CloseBracket)?;
                 self.build(Operator::Dereference, vec![address])
             }
             Tok::OpenParen => {
-                let mut operands = vec![expr];
-                while !self.eat(Tok::CloseParen) {
-                    if operands.len() > 1 {
-                        self.expect(Tok::Comma)?;
-                    }
-                    operands.push(self.conditional()?);
-                }
-                self.build(Operator::Call, operands)
+                let operands = std::iter::once(expr).chain(self.call_arguments()?).collect();
+                self.build_at(token, Operator::Call, operands)
             }
-            Tok::Arrow => {
+            Tok::Increment => self.build(Operator::Step(Tok::Plus), vec![expr]),
+            Tok::Decrement => self.build(Operator::Step(Tok::Minus), vec![expr]),
+            // As in a script, a pointer from the script has the fields of what it points to.
+            Tok::Dot if !matches!(&expr, Expr::Operand(_, Some(ty)) if ty.pointee().is_some()) => {
+                self.member_of(expr)
+            }
+            _ => {
                 let record = self.build(Operator::Dereference, vec![expr])?;
                 self.member_of(record)
             }
-            _ => self.member_of(expr),
         }
     }
 
@@ -256,9 +230,20 @@ impl Parser<'_> {
         }
         let token = self.current();
         let value = match token.kind {
+            Tok::Number if let Some(wide) = self.wide_literal(token) => {
+                self.bump();
+                return self.build(wide, Vec::new());
+            }
+            Tok::Parameter(index) => {
+                self.bump();
+                let argument = self.arguments.get_mut(usize::from(index)).and_then(Option::take);
+                return argument.ok_or_else(|| self.error(token, "this builtin needs more arguments"));
+            }
+            Tok::Stray if self.is_replaying && self.spelling(token) == "@" => return self.primitive(),
             Tok::Number => literal::number(self.spelling(token), self.arithmetic),
             Tok::Character => literal::character(self.spelling(token), self.arithmetic),
             Tok::String => return self.strings(),
+            Tok::Identifier if self.text_macro().is_some() => return self.strings(),
             Tok::Identifier => return self.named_value(),
             Tok::Keyword(Keyword::Ignored) => {
                 self.bump();
@@ -278,19 +263,64 @@ impl Parser<'_> {
         self.locate(token, value).map(Expr::Value)
     }
 
+    /// The literal `token`, if it is code and has more digits than a `double`.
+    fn wide_literal(&self, token: Token) -> Option<Operator> {
+        let (digits, float) =
+            self.arithmetic.in_code.then(|| literal::floating_parts(self.spelling(token)))??;
+        let ty = Type::new(Kind::Float(float));
+        let scalar =
+            Scalar::of(&ty, self.arithmetic.target).filter(|it| !matches!(it, Scalar::F32 | Scalar::F64))?;
+        Some(Operator::Number(number::parse(scalar, &digits)?.into(), ty))
+    }
+
+    /// Whether the `_T (` or `TEXT (` here makes its literals wide, if it is one that no header has defined.
+    fn text_macro(&mut self) -> Option<bool> {
+        let token = self.current();
+        if !matches!(self.spelling(token), "_T" | "__T" | "_TEXT" | "TEXT" | "__TEXT")
+            || self.meaning(token).ordinary.is_some()
+        {
+            return None;
+        }
+        let names = &self.input.unit.names;
+        let is_wide = ["UNICODE", "_UNICODE"]
+            .iter()
+            .any(|name| names.find(name).is_some_and(|it| names.meaning(it).definition.is_some()));
+        let is_literal = self.ahead(1).kind == Tok::OpenParen
+            && matches!(self.ahead(2).kind, Tok::String | Tok::Character);
+        is_literal.then_some(is_wide)
+    }
+
+    /// `(string | _T ( string+ ))+ | _T ( character )`
     fn strings(&mut self) -> Result<Expr> {
-        let start = self.cursor;
-        while self.eat(Tok::String) {}
-        let parts: Vec<_> =
-            self.tokens[start..self.cursor].iter().map(|&token| self.spelling(token)).collect();
-        self.locate(self.tokens[start], literal::string(&parts)).map(Expr::Value)
+        let (first, mut parts) = (self.current(), Vec::new());
+        loop {
+            let is_wide = self.text_macro();
+            self.cursor += if is_wide.is_some() { 2 } else { 0 };
+            let (before, prefix) = (parts.len(), if is_wide == Some(true) { "L" } else { "" });
+            while self.peek() == Tok::String || (self.peek() == Tok::Character && is_wide.is_some()) {
+                let token = self.bump();
+                let text = self.spelling(token);
+                parts.push(format!("{}{text}", if text.starts_with(['"', '\'']) { prefix } else { "" }));
+            }
+            is_wide.map_or(Ok(()), |_| self.expect(Tok::CloseParen))?;
+            if parts.len() == before {
+                break;
+            }
+        }
+        let value = match &parts[..] {
+            [only] if only.ends_with('\'') => literal::character(only, self.arithmetic),
+            _ => literal::string(&Vec::from_iter(parts.iter().map(String::as_str))),
+        };
+        self.locate(first, value).map(Expr::Value)
     }
 
     fn named_value(&mut self) -> Result<Expr> {
         let token = self.scoped_name()?;
         self.bump();
-        if self.spelling(token).starts_with("__builtin_") {
-            return self.nested(super::TYPE_LEVEL, |parser| parser.builtin(token));
+        if (self.spelling(token).starts_with('_') || matches!(self.peek(), Tok::OpenParen | Tok::Less))
+            && let Some(value) = self.nested(2, |parser| parser.builtin(token))?
+        {
+            return Ok(value);
         }
         match self.value_of(token) {
             Err(reason) if self.peek() == Tok::OpenParen => Ok(Expr::Unusable(reason)),
@@ -300,9 +330,19 @@ impl Parser<'_> {
 
     pub(super) fn value_of(&mut self, name: Token) -> Result<Expr> {
         match self.input.unit.entity(name.symbol)? {
-            Some(Entity::Constant(constant)) if !matches!(constant, crate::entity::Constant::Record(..)) => {
-                Ok(Expr::Value(constant.into()))
+            Some(Entity::Constant(Constant::Record(bytes, ty))) if self.arithmetic.in_code => {
+                let pointer =
+                    self.build(Operator::Cast(ty.pointer()), vec![Expr::Value(Value::Bytes(bytes))])?;
+                self.build(Operator::Dereference, vec![pointer])
             }
+            Some(Entity::Constant(Constant::Record(_, ty))) => Ok(Expr::Global(Box::new(Declaration {
+                name: self.name(name),
+                symbol: None,
+                ty,
+                origin: None,
+            }))),
+            Some(Entity::Constant(constant)) => Ok(Expr::Value(constant.into())),
+            Some(Entity::Variable(_)) if let Some(local) = self.locals.find(name.symbol) => Ok(local.clone()),
             Some(Entity::Function(global) | Entity::Variable(global)) => Ok(Expr::Global(Box::new(global))),
             Some(_) => bail_at!(self, name, "'{}' is not a value", self.spelling(name)),
             None => bail_at!(self, name, "'{}' is not declared", self.spelling(name)),
@@ -310,6 +350,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn type_of_expr(&self, first: Token, expr: &Expr) -> Result<Type> {
-        expr.ty(self.arithmetic).ok_or_else(|| self.error(first, "the type of this is not known"))
+        if expr.is_refused() {
+            expr.value(self.arithmetic)?;
+        }
+        expr.ty(self.arithmetic).ok_or_else(|| self.error(first, expr.fault(self.arithmetic)))
     }
 }

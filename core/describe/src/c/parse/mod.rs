@@ -9,12 +9,15 @@ mod bound;
 mod cxx;
 mod declaration;
 mod declarator;
+mod definition;
 mod enumeration;
 mod expression;
+mod initialiser;
 mod intrinsic;
 mod luajit;
 mod record;
 mod specifier;
+mod statement;
 mod windows;
 
 use std::fmt::Display;
@@ -22,9 +25,10 @@ use std::fmt::Display;
 pub use attribute::is_known_attribute;
 pub use cxx::ReadAgain;
 pub use declaration::Prototype;
-pub use expression::Expansion;
+pub use definition::{Definition, Expansion};
 pub use intrinsic::is_known_builtin;
 pub use luajit::Scoped;
+pub use statement::Locals;
 
 use super::expr::Expr;
 use super::names::Meaning;
@@ -67,6 +71,12 @@ pub struct Parser<'a> {
     /// How many records are being read, one inside another.
     records_open: u32,
     cxx: cxx::Cxx,
+
+    locals: Locals,
+    /// The arguments of the template that is being read. Each is taken when it is used.
+    arguments: Vec<Option<Expr>>,
+    /// Whether `tokens` is all that there is to read for now.
+    is_replaying: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -85,6 +95,10 @@ impl<'a> Parser<'a> {
             has_bound: false,
             records_open: 0,
             cxx: Default::default(),
+
+            locals: Locals::default(),
+            arguments: Vec::new(),
+            is_replaying: false,
         }
     }
 
@@ -110,6 +124,7 @@ impl<'a> Parser<'a> {
         while self.tokens.len() <= index {
             let fetched = match self.fatal {
                 Some(_) => Ok(Token::END),
+                None if self.is_replaying => Ok(Token::END),
                 None => self.input.next().and_then(|token| self.classify(token)),
             };
             self.tokens.push(fetched.unwrap_or_else(|error| {
@@ -130,7 +145,8 @@ impl<'a> Parser<'a> {
         if self.splices.is_empty() || token.at.in_header() {
             return Ok(token);
         }
-        let index = match self.spelling(token).strip_prefix('$').map(|digits| (digits, digits.parse())) {
+        let digits = self.spelling(token).strip_prefix('$').map(|rest| rest.trim_start_matches('$'));
+        let index = match digits.map(|digits| (digits, digits.parse())) {
             Some(("", _)) => {
                 self.next_splice += 1;
                 self.next_splice - 1

@@ -242,16 +242,26 @@ impl Preprocessor<'_> {
     /// The one token that `left` and `right` make. Where they make none they stay two, as in MSVC.
     fn paste(&mut self, left: Token, right: Token, at: Position) -> Result<Option<Token>> {
         let text = [self.spelling(left), self.spelling(right)].concat();
+        let is_word = |token: Token| matches!(token.kind, Tok::Identifier | Tok::Number);
+        if (self.is_placeholder(left, "$") && (is_word(right) || right.kind == Tok::String))
+            || (self.is_placeholder(right, "$") && is_word(left))
+        {
+            bail_at!(self, at, "'##' needs its argument as C text, which this value does not have");
+        }
         self.spend(text.len() / 4, at)?;
         let (kind, length) = lexer::scan(&text);
         Ok((length == text.len()).then(|| Token { spaced: left.spaced, ..self.token(kind, &text, at) }))
     }
 
+    fn is_placeholder(&self, token: Token, prefix: &str) -> bool {
+        let word = self.spelling(token);
+        word.starts_with(prefix) && word.trim_start_matches('$').parse::<u16>().is_ok()
+    }
+
     fn stringize(&mut self, tokens: &[Token], at: Position) -> Result<Token> {
         self.spend(tokens.iter().map(|&token| self.spelling(token).len()).sum(), at)?;
-        let is_placeholder =
-            |word: &str| word.strip_prefix('$').is_some_and(|index| index.parse::<u16>().is_ok());
-        if tokens.iter().any(|&token| is_placeholder(self.spelling(token))) {
+        // `$$0` stands for a value that could be spelt. Any other is only ever quoted in a message, as by `assert`.
+        if matches!(tokens, &[only] if self.is_placeholder(only, "$$")) {
             bail_at!(self, at, "'#' needs its argument as C text, which this value does not have");
         }
         let text = self.unit.names.spell(tokens);

@@ -123,7 +123,9 @@ impl<'a> Preprocessor<'a> {
         let root = above.and_then(|leading| folder.ancestors().nth(leading.iter().count())).unwrap_or(folder);
         let sibling = || search.find(&name.path, Some(root), usize::MAX).filter(|_| !next);
         let Some(found) = search.find(&name.path, beside, first) else {
-            return sibling().ok_or_else(|| search.not_found(&name.path, beside));
+            return sibling()
+                .or_else(|| search.find_near_framework(&name.path, folder))
+                .ok_or_else(|| search.not_found(&name.path, beside));
         };
         self.found.insert(request, found.clone());
         Ok(found)

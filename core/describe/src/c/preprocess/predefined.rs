@@ -74,6 +74,14 @@ fn compiler(target: Target, name: &str) -> Option<&'static str> {
         "__USER_LABEL_PREFIX__" if target.prefixes_symbols() => "_",
         "__USER_LABEL_PREFIX__" | "__REGISTER_PREFIX__" => "",
         "__CHAR_UNSIGNED__" if !target.is_signed(Int::Char) => "1",
+        _ if matches!(
+            name.strip_prefix("__GCC_HAVE_SYNC_COMPARE_AND_SWAP_"),
+            Some("1" | "2" | "4" | "8")
+        ) =>
+        {
+            "1"
+        }
+        "__GCC_ATOMIC_TEST_AND_SET_TRUEVAL" => "1",
         _ if name.starts_with("__GCC_ATOMIC_") && name.ends_with("_LOCK_FREE") => "2",
         _ => return None,
     })

@@ -33,7 +33,7 @@ pub struct ReadAgain;
 
 impl Parser<'_> {
     /// Has it read all its text as C++ if `is_known`.
-    pub fn as_cxx(mut self, is_known: bool) -> Self {
+    pub fn with_cxx(mut self, is_known: bool) -> Self {
         let names = &self.input.unit.names;
         let is_defined = names.find("__cplusplus").is_some_and(|it| names.meaning(it).definition.is_some());
         self.cxx.is_known = is_known || is_defined;

@@ -47,3 +47,37 @@ typedef _Atomic int_fast32_t atomic_int_fast32_t;
 typedef _Atomic uint_fast32_t atomic_uint_fast32_t;
 typedef _Atomic int_fast64_t atomic_int_fast64_t;
 typedef _Atomic uint_fast64_t atomic_uint_fast64_t;
+
+#define ATOMIC_VAR_INIT(value) (value)
+#define ATOMIC_FLAG_INIT { 0 }
+#define kill_dependency(value) (value)
+#define atomic_init(object, value) __atomic_store_n(object, value, 0)
+#define atomic_thread_fence(order) __atomic_thread_fence(order)
+#define atomic_signal_fence(order) __atomic_signal_fence(order)
+#define atomic_is_lock_free(object) __atomic_is_lock_free(sizeof *(object), 0)
+#define atomic_load_explicit(object, order) __atomic_load_n(object, order)
+#define atomic_store_explicit(object, value, order) __atomic_store_n(object, value, order)
+#define atomic_exchange_explicit(object, value, order) __atomic_exchange_n(object, value, order)
+#define atomic_compare_exchange_strong_explicit(object, expected, value, done, failed) \
+    __atomic_compare_exchange_n(object, expected, value, 0, done, failed)
+#define atomic_compare_exchange_weak_explicit atomic_compare_exchange_strong_explicit
+#define atomic_fetch_add_explicit(object, value, order) __atomic_fetch_add(object, value, order)
+#define atomic_fetch_sub_explicit(object, value, order) __atomic_fetch_sub(object, value, order)
+#define atomic_fetch_and_explicit(object, value, order) __atomic_fetch_and(object, value, order)
+#define atomic_fetch_or_explicit(object, value, order) __atomic_fetch_or(object, value, order)
+#define atomic_fetch_xor_explicit(object, value, order) __atomic_fetch_xor(object, value, order)
+#define atomic_flag_test_and_set_explicit(flag, order) __atomic_test_and_set(flag, order)
+#define atomic_flag_clear_explicit(flag, order) __atomic_clear(flag, order)
+#define atomic_load(object) __atomic_load_n(object, 5)
+#define atomic_store(object, value) __atomic_store_n(object, value, 5)
+#define atomic_exchange(object, value) __atomic_exchange_n(object, value, 5)
+#define atomic_compare_exchange_strong(object, expected, value) \
+    __atomic_compare_exchange_n(object, expected, value, 0, 5, 5)
+#define atomic_compare_exchange_weak atomic_compare_exchange_strong
+#define atomic_fetch_add(object, value) __atomic_fetch_add(object, value, 5)
+#define atomic_fetch_sub(object, value) __atomic_fetch_sub(object, value, 5)
+#define atomic_fetch_and(object, value) __atomic_fetch_and(object, value, 5)
+#define atomic_fetch_or(object, value) __atomic_fetch_or(object, value, 5)
+#define atomic_fetch_xor(object, value) __atomic_fetch_xor(object, value, 5)
+#define atomic_flag_test_and_set(flag) __atomic_test_and_set(flag, 5)
+#define atomic_flag_clear(flag) __atomic_clear(flag, 5)
