@@ -153,7 +153,7 @@ def test_static_variables():
     lib.prime(0)
     assert lib.hits == 21
     assert cb.string(lib.ring.next.next.name) == "ring"
-    with raises(TypeError, "cannot write"):
+    with raises(TypeError, "it is const"):
         lib.primes[0] = 1
 
 
