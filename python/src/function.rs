@@ -6,6 +6,7 @@
 use std::ffi::CString;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use callbridge_core::call::routes;
 use callbridge_core::call::routes::Route;
@@ -19,7 +20,7 @@ use pyo3::types::{PyCFunction, PyTuple};
 
 use crate::errors::{entry, run};
 use crate::host::{Owned, Py3, Value};
-use crate::pickling;
+use crate::{layouts, pickling};
 
 /// The Python keywords that C allows as names.
 const KEYWORDS: &str = "False None True and as assert async await class def del elif except finally from global \
@@ -81,6 +82,16 @@ impl Function {
     }
 }
 
+static REPLACES_VECTORCALL: AtomicBool = AtomicBool::new(false);
+
+/// Lets a built-in function's `vectorcall` be replaced, if its class says that calls go through that field.
+pub fn check_layout() {
+    // SAFETY: the class is ready, and never changes.
+    let offset = unsafe { ffi::PyCFunction_Type.tp_vectorcall_offset }.cast_unsigned();
+    let agrees = || Ok(offset == std::mem::offset_of!(ffi::PyCFunctionObject, vectorcall));
+    REPLACES_VECTORCALL.store(layouts::trust("function", agrees), Relaxed);
+}
+
 /// The callable for a C function.
 pub fn new(host: Py3, inner: Arc<value::Function>) -> PyResult<Owned> {
     let name = inner.name().unwrap_or("function");
@@ -91,7 +102,11 @@ pub fn new(host: Py3, inner: Arc<value::Function>) -> PyResult<Owned> {
         parameters(inner.signature()),
         inner.help()
     );
-    let definition = Definition::new(name, &doc, ENTRIES[inner.route()])?;
+    let mut definition = Definition::new(name, &doc, ENTRIES[inner.route()])?;
+    if !REPLACES_VECTORCALL.load(Relaxed) {
+        definition.method.ml_meth.PyCFunctionFastWithKeywords = call_publicly;
+        definition.method.ml_flags |= ffi::METH_KEYWORDS;
+    }
     callable(&Bound::new(host.py(), Function { inner, definition })?)
 }
 
@@ -101,7 +116,9 @@ fn callable(holder: &Bound<'_, Function>) -> PyResult<Owned> {
     unsafe {
         let new = ffi::PyCFunction_NewEx(method, holder.as_ptr(), ptr::null_mut());
         let callable = Bound::from_owned_ptr_or_err(Py3::new(holder.py()).py(), new)?;
-        (*new.cast::<ffi::PyCFunctionObject>()).vectorcall = Some(call_generally);
+        if REPLACES_VECTORCALL.load(Relaxed) {
+            (*new.cast::<ffi::PyCFunctionObject>()).vectorcall = Some(call_generally);
+        }
         Ok(callable)
     }
 }
@@ -170,6 +187,18 @@ unsafe extern "C" fn call_generally(
         } else {
             call_with_keywords(built_in.m_self, args, count, names)
         }
+    }
+}
+
+/// Takes every call, if `vectorcall` cannot be replaced.
+unsafe extern "C" fn call_publicly(holder: Value, args: *const Value, count: isize, names: Value) -> Value {
+    // SAFETY: as in `call`.
+    unsafe {
+        if !names.is_null() {
+            return call_with_keywords(holder, args, count, names);
+        }
+        let function = Borrowed::from_ptr(Python::assume_attached(), holder).cast_unchecked::<Function>();
+        ENTRIES[function.get().inner.route()](holder, args.cast_mut(), count)
     }
 }
 

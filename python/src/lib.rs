@@ -17,6 +17,7 @@ mod errors;
 mod function;
 mod host;
 mod inspection;
+mod layouts;
 mod library;
 mod macros;
 mod numpy;
@@ -34,6 +35,7 @@ use pyo3::prelude::*;
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     visits::register(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    layouts::register(module)?;
     errors::register(module)?;
     data::register(module)?;
     library::register(module)?;

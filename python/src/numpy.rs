@@ -5,15 +5,16 @@
 
 use std::ffi::{c_char, c_int};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 use callbridge_core::data::Dtype;
 use callbridge_core::host::{Buffer, Item};
 use callbridge_core::process::{Place, Width};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple, PyType};
 
+use crate::layouts;
 use crate::probes::class_name;
 
 const C_CONTIGUOUS: c_int = 0x1;
@@ -46,6 +47,7 @@ struct Element {
     number: c_int,
 }
 
+/// The array class, once its layout is trusted.
 static CLASS: AtomicPtr<ffi::PyTypeObject> = AtomicPtr::new(ptr::null_mut());
 
 /// Whether `value` is known to be exactly a `numpy.ndarray`.
@@ -56,11 +58,42 @@ pub fn is_array(value: Borrowed<'_, '_, PyAny>) -> bool {
 
 /// Learns the array class from the first array that is seen, so that no call imports numpy.
 pub fn notice(value: Borrowed<'_, 'static, PyAny>) {
+    static IS_SEEN: AtomicBool = AtomicBool::new(false);
     // SAFETY: it only reads the type's flags.
     let is_built_in = unsafe { ffi::PyType_HasFeature(value.get_type_ptr(), ffi::Py_TPFLAGS_HEAPTYPE) } == 0;
-    if is_built_in && class_name(value) == b"numpy.ndarray" {
+    if is_built_in
+        && class_name(value) == b"numpy.ndarray"
+        && !IS_SEEN.swap(true, Relaxed)
+        && layouts::trust("numpy", || has_known_layout(&value.get_type()))
+    {
         CLASS.store(value.get_type_ptr(), Relaxed);
     }
+}
+
+/// Whether the headers of some samples agree with their attributes.
+fn has_known_layout(class: &Bound<'_, PyType>) -> PyResult<bool> {
+    let agrees = |format: &str, is_writable: bool, order: &str| {
+        let sample = class.call1(((2, 3), format, None::<bool>, 0, None::<bool>, order))?;
+        sample.call_method1("setflags", (is_writable,))?;
+        let (address, _): (usize, bool) =
+            sample.getattr("__array_interface__")?.get_item("data")?.extract()?;
+        let dtype = sample.getattr("dtype")?;
+        let (code, order_code): (char, char) =
+            (dtype.getattr("char")?.extract()?, dtype.getattr("byteorder")?.extract()?);
+        let expected = (code as u8, order_code as u8, dtype.getattr("num")?.extract()?);
+        // SAFETY: in any layout, both objects are larger than what is read here.
+        let (array, element) =
+            unsafe { (&*sample.as_ptr().cast::<Array>(), &*dtype.as_ptr().cast::<Element>()) };
+        Ok::<_, PyErr>(
+            (array.data.addr(), array.rank) == (address, 2)
+                && ptr::eq(array.element, element)
+                && (element.code, element.byte_order, element.number) == expected
+                && (array.flags & WRITEABLE != 0, array.flags & C_CONTIGUOUS != 0) == (is_writable, order == "C")
+                // SAFETY: the fields on both sides of this one are where they should be.
+                && unsafe { array.dimensions.cast::<[isize; 2]>().read() } == [2, 3],
+        )
+    };
+    Ok(agrees("d", true, "F")? && agrees(">h", false, "C")?)
 }
 
 /// The memory of a contiguous array of native numbers. numpy moves none that is referred to.

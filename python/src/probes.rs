@@ -1,6 +1,7 @@
 //! What a Python object is, in the core's terms. The first three probes are on every call's path.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use callbridge_core::Result;
 use callbridge_core::host::{Buffer, Fact, Item, Text, TextKind};
@@ -12,14 +13,31 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, Py
 
 use crate::errors::{self, Script};
 use crate::host::{Py3, View};
-use crate::{ctypes, data, function, numpy, types};
+use crate::{ctypes, data, function, layouts, numpy, types};
 
 pub type Any<'a> = Borrowed<'a, 'static, PyAny>;
+
+/// The class `int`, once its layout is trusted. Reading this costs what finding the class would.
+static READABLE_INT: AtomicPtr<ffi::PyTypeObject> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Lets small integers be read in place, if that agrees with the API.
+pub fn check_layout(py: Python<'_>) {
+    let agrees = |sample: i64| {
+        // SAFETY: it is an `int`.
+        let found = unsafe { one_digit(PyInt::new(py, sample).as_ptr()) };
+        found == (sample.abs() < 1 << 30).then_some(sample)
+    };
+    if layouts::trust("int", || {
+        Ok([0, 1, -1, 300, -300, (1 << 30) - 1, 1 << 30, -1 << 40].into_iter().all(agrees))
+    }) {
+        READABLE_INT.store(&raw mut ffi::PyLong_Type, Relaxed);
+    }
+}
 
 /// The value of an `int`, of any subclass, that fits 64 bits.
 #[inline(always)]
 pub fn int(value: Any<'_>) -> Option<i64> {
-    if value.is_exact_instance_of::<PyInt>() {
+    if value.get_type_ptr() == READABLE_INT.load(Relaxed) {
         // SAFETY: it is an `int`.
         unsafe { one_digit(value.as_ptr()) }.or_else(|| any_int(value))
     } else if value.is_instance_of::<PyInt>() {
@@ -46,12 +64,12 @@ unsafe fn one_digit(int: *mut ffi::PyObject) -> Option<i64> {
         tag: isize,
         digit: u32,
     }
-    // SAFETY: every `int` has this layout in the versions below, with room for one digit.
+    // SAFETY: every `int` has room for a size and one digit.
     let (tag, digit) = unsafe { ((*int.cast::<Long>()).tag as i64, i64::from((*int.cast::<Long>()).digit)) };
-    match (cfg!(Py_3_12), cfg!(Py_3_15)) {
-        (false, _) => (-1..=1).contains(&tag).then(|| tag * digit),
-        (true, false) => (tag < 16).then(|| (1 - (tag & 3)) * digit),
-        (true, true) => None,
+    if cfg!(Py_3_12) {
+        (tag < 16).then(|| (1 - (tag & 3)) * digit)
+    } else {
+        (-1..=1).contains(&tag).then(|| tag * digit)
     }
 }
 

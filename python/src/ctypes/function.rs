@@ -51,10 +51,13 @@ impl Field {
     }
 }
 
-/// Makes instances of a new subclass of `callbridge.ctypes._function.Function` call through the core.
+/// Makes instances of a new subclass of `callbridge.ctypes._function.Function` call through the core, if ctypes'
+/// layouts are trusted. Otherwise they keep ctypes' own call.
 #[pyfunction(signature = (subclass, /))]
 pub fn take_over_calls(subclass: &Bound<'_, PyType>) -> PyResult<()> {
-    Ctypes::import(subclass.py())?;
+    if !Ctypes::import(subclass.py())?.is_trusted() {
+        return Ok(());
+    }
     PROTOTYPE.0.store(objects::member(subclass, "_prototype")?, Relaxed);
     ERRCHECK.0.store(objects::member(subclass, "_errcheck")?, Relaxed);
     let raw = subclass.as_type_ptr();

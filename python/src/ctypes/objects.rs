@@ -1,12 +1,13 @@
 //! The standard library's classes, and what lies inside their instances.
 //!
-//! ctypes has no C interface. This file alone knows the two object layouts that stand in for one.
+//! ctypes has no C interface. This file alone knows the two object layouts that stand in for one. If they have
+//! changed, the native API asks ctypes' own functions, and `callbridge.ctypes` leaves its calls to ctypes.
 
 use std::ptr;
 
-use callbridge_core::fronts::ctypes::{Types, letter};
+use callbridge_core::fronts::ctypes::{POINTER_CODES, Types, letter};
 use callbridge_core::types::RecordKind;
-use pyo3::exceptions::{PyImportError, PyTypeError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
@@ -14,6 +15,7 @@ use pyo3::{ffi, intern};
 
 use crate::errors::run;
 use crate::host::Value;
+use crate::layouts;
 
 /// The kinds of ctypes type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,7 +74,10 @@ pub struct Ctypes {
     /// The `callbridge.Type` of each record class that was met lately.
     pub records: Py<PyDict>,
     roots: Vec<(Family, Py<PyType>)>,
-    converted: Py<PyType>,
+    /// The class of what `byref` gives.
+    references: Py<PyType>,
+    /// The address of that class if the layouts are trusted, and else zero.
+    converted: usize,
     object_offset: isize,
     no_arguments: Py<PyTuple>,
     new: ffi::newfunc,
@@ -81,7 +86,7 @@ pub struct Ctypes {
 static CTYPES: PyOnceLock<Ctypes> = PyOnceLock::new();
 
 impl Ctypes {
-    /// The module, imported if need be. It fails if a sample shows that the layouts have changed.
+    /// The module, imported if need be.
     pub fn import(py: Python<'_>) -> PyResult<&'static Self> {
         CTYPES.get_or_try_init(py, || {
             let module = py.import("ctypes")?;
@@ -89,12 +94,11 @@ impl Ctypes {
             let roots = ROOTS.iter().map(|&(family, name)| Ok((family, root(name)?.unbind())));
             let sample = module.call_method0("c_int")?;
             let reference = module.call_method1("byref", (&sample,))?;
-            let converted = reference.get_type();
-            let this = Self {
+            let mut this = Self {
                 roots: roots.collect::<PyResult<_>>()?,
-                // SAFETY: `_obj` is a member of the class.
-                object_offset: unsafe { (*member(&converted, "_obj")?).offset },
-                converted: converted.unbind(),
+                references: reference.get_type().unbind(),
+                converted: reference.get_type_ptr().addr(),
+                object_offset: 0,
                 no_arguments: PyTuple::empty(py).unbind(),
                 // SAFETY: it is a class, and one that can make instances.
                 new: unsafe { (*root("Structure")?.as_type_ptr()).tp_new.unwrap_unchecked() },
@@ -102,17 +106,62 @@ impl Ctypes {
                 types: run(py, |_| Types::new())?,
                 records: PyDict::new(py).unbind(),
             };
-            let address: usize = this.module.call_method1(py, "addressof", (&sample,))?.extract(py)?;
-            // SAFETY: in any layout, both objects are larger than what is read here.
-            let found = unsafe {
-                let value = &raw const (*reference.as_ptr().cast::<CArgObject>()).value;
-                [storage(sample.as_ptr()), pointer_at(value.expose_provenance())]
+            let agrees = || {
+                let address: usize = this.module.call_method1(py, "addressof", (&sample,))?.extract(py)?;
+                // SAFETY: `_obj` is a member of the class. In any layout, both objects are larger than what is read.
+                let found = unsafe {
+                    this.object_offset = (*member(&reference.get_type(), "_obj")?).offset;
+                    let value = &raw const (*reference.as_ptr().cast::<CArgObject>()).value;
+                    [storage(sample.as_ptr()), pointer_at(value.expose_provenance())]
+                };
+                // The code is read last, since it may be a pointer.
+                Ok(found == [address; 2] && this.reference(reference.as_borrowed()).is_some())
             };
-            // The code is read last, since it may be a pointer.
-            let agrees = found == [address; 2] && this.reference(reference.as_borrowed()).is_some();
-            let refusal = "this Python's ctypes lays out its objects in a way that callbridge does not know";
-            agrees.then_some(this).ok_or_else(|| PyImportError::new_err(refusal))
+            if !layouts::trust("ctypes", agrees) {
+                this.converted = 0;
+            }
+            Ok(this)
         })
+    }
+
+    /// Whether the layouts are as this file has them.
+    pub fn is_trusted(&self) -> bool {
+        self.converted != 0
+    }
+
+    /// The address of the memory of `data`, which is an instance of a ctypes type.
+    #[inline]
+    pub unsafe fn address_of(&self, data: Borrowed<'_, '_, PyAny>) -> PyResult<usize> {
+        if self.is_trusted() {
+            // SAFETY: the caller's promise.
+            return Ok(unsafe { storage(data.as_ptr()) });
+        }
+        self.module.bind(data.py()).call_method1("addressof", (data,))?.extract()
+    }
+
+    /// Whether `byref` or `from_param` made `value`.
+    #[inline(always)]
+    pub fn is_converted(&self, value: Borrowed<'_, '_, PyAny>) -> bool {
+        value.get_type_ptr().cast() == self.references.as_ptr()
+    }
+
+    /// The address in such a value, if it is a pointer, and the object that it keeps alive, if it is from `byref`.
+    #[inline]
+    pub fn pointer_in<'py>(
+        &self,
+        value: Borrowed<'_, 'py, PyAny>,
+    ) -> Option<(usize, Option<Bound<'py, PyAny>>)> {
+        if let Some(it) = self.converted(value) {
+            // SAFETY: it holds a pointer, and an object or NULL.
+            return POINTER_CODES.contains(&it.code).then(|| unsafe {
+                let object = Borrowed::from_ptr_or_opt(value.py(), it.object).filter(|_| it.code == b'P');
+                (pointer_at(it.storage), object.map(Borrowed::to_owned))
+            });
+        }
+        let module = self.is_converted(value).then(|| self.module.bind(value.py()))?;
+        let pointer = module.call_method1("cast", (value, module.getattr("c_void_p").ok()?)).ok()?;
+        let address: Option<usize> = pointer.getattr("value").ok()?.extract().ok()?;
+        Some((address.unwrap_or(0), value.getattr("_obj").ok()))
     }
 
     /// The module, if the program has imported it.
@@ -138,12 +187,12 @@ impl Ctypes {
         self.module.bind(class.py()).call_method1(measure, (class,))?.extract()
     }
 
-    /// The contents of `value`, if `byref` or `from_param` made it.
+    /// The contents of `value`, if `byref` or `from_param` made it and the layouts are trusted.
     #[inline(always)]
     pub fn converted(&self, value: Borrowed<'_, '_, PyAny>) -> Option<Converted> {
         let this = value.as_ptr();
         // SAFETY: instances of that class have this layout, and never change.
-        (value.get_type_ptr().cast() == self.converted.as_ptr()).then(|| unsafe {
+        (value.get_type_ptr().addr() == self.converted).then(|| unsafe {
             Converted {
                 #[cfg(not(Py_3_15))]
                 code: (*this.cast::<CArgObject>()).code,
@@ -170,7 +219,7 @@ impl Ctypes {
     }
 }
 
-/// The address of the memory of `data`, which is an instance of a ctypes type.
+/// The address of the memory of `data`, which is an instance of a ctypes type whose layout is trusted.
 #[inline(always)]
 pub unsafe fn storage(data: Value) -> usize {
     // SAFETY: the caller's promise.

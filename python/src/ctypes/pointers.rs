@@ -35,22 +35,22 @@ pub fn fact(host: Py3, value: Any<'_>) -> Result<Option<Fact<'static>>> {
 }
 
 fn fact_in(host: Py3, ctypes: &'static Ctypes, value: Any<'_>) -> Result<Option<Fact<'static>>> {
-    // SAFETY: it is used for the storage of pointers only.
-    let pointer = |storage, item| match unsafe { objects::pointer_at(storage) } {
+    let to = |address, item| match address {
         0 => Some(Fact::Null),
         address => Some(Fact::Pointer(address, item)),
     };
-    if let Some(converted) = ctypes.converted(value) {
+    // SAFETY: it is used for the storage of pointers only.
+    let pointer = |storage, item| to(unsafe { objects::pointer_at(storage) }, item);
+    if ctypes.is_converted(value) {
         return Ok(match referent(host, ctypes, value) {
             Some(_) => Some(Fact::Buffer),
-            None if POINTER_CODES.contains(&converted.code) => pointer(converted.storage, Item::ANY),
-            None => Some(Fact::Other),
+            None => ctypes.pointer_in(value).map_or(Some(Fact::Other), |(address, _)| to(address, Item::ANY)),
         });
     }
     let class = value.get_type();
     let Some(family) = ctypes.family(&class) else { return Ok(None) };
     // SAFETY: it is an instance of a ctypes type.
-    let storage = unsafe { objects::storage(value.as_ptr()) };
+    let storage = unsafe { ctypes.address_of(value) }.script(host)?;
     let target = || objects::inner(&class)?.map_or(Ok(Item::ANY), |target| item(ctypes, target));
     Ok(match family {
         Family::Array | Family::Record(_) => Some(Fact::Buffer),
@@ -88,14 +88,13 @@ fn number(host: Py3, simple: Any<'_>) -> Result<Fact<'static>> {
 
 /// The object that `value` refers to and the offset into it, if `byref` made `value`.
 fn referent(host: Py3, ctypes: &Ctypes, value: Any<'_>) -> Option<(Owned, usize)> {
-    let converted = ctypes.reference(value)?;
-    let object = host.bound(converted.object).to_owned();
+    let (address, Some(object)) = ctypes.pointer_in(value)? else { return None };
     ctypes.family(&object.get_type())?;
-    // SAFETY: the first holds a pointer, and the second is an instance of a ctypes type.
-    let (address, start) =
-        unsafe { (objects::pointer_at(converted.storage), objects::storage(converted.object)) };
-    let size = probes::exported(host, object.as_borrowed()).ok()?.0.place.size();
-    address.checked_sub(start).filter(|&offset| offset <= size).map(|offset| (object, offset))
+    let memory = probes::exported(host, object.as_borrowed()).ok()?.0.place;
+    address
+        .checked_sub(memory.address())
+        .filter(|&offset| offset <= memory.size())
+        .map(|offset| (object, offset))
 }
 
 /// The object that lends the memory of the buffer `value`.
