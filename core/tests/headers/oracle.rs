@@ -19,7 +19,18 @@ use super::*;
 
 const MINGW64: &str = "x86_64-w64-mingw32";
 const MINGW32: &str = "i686-w64-mingw32";
-const INCLUDE_DIRS: [&str; 2] = ["/usr/include/libxml2", "/usr/include/lua5.4"];
+
+/// The folder of PyPI's `ziglang`, which has Apple's headers and a clang that is new enough for them.
+fn zig() -> PathBuf {
+    std::env::var_os("CALLBRIDGE_ZIG").expect("`tests/run apple` sets CALLBRIDGE_ZIG").into()
+}
+
+fn include_dirs(triple: &str) -> Vec<PathBuf> {
+    if triple.ends_with("darwin") {
+        return vec![zig().join("lib/libc/include/any-darwin-any")];
+    }
+    vec!["/usr/include/libxml2".into(), "/usr/include/lua5.4".into()]
+}
 
 struct Compiler<'a> {
     triple: &'a str,
@@ -35,8 +46,20 @@ impl Compiler<'_> {
             format!("#define volatile\n{}{names}\n#line 1 \"claims\"\n{}\n", self.includes, lines.join("\n"));
         std::fs::write(folder.path().join("claims.c"), source).unwrap();
         let mut command = Command::new(format!("{}-gcc", self.triple));
-        command.args(["-w", "-fno-diagnostics-show-caret", "-ftrack-macro-expansion=0"]).args(options);
-        command.args(INCLUDE_DIRS.map(|dir| format!("-I{dir}"))).arg(folder.path().join("claims.c"));
+        command.args(["-w", "-fno-diagnostics-show-caret", "-ftrack-macro-expansion=0"]);
+        if self.triple.ends_with("darwin") {
+            command = Command::new(zig().join("zig"));
+            command.args([
+                "clang",
+                "-w",
+                "-fno-caret-diagnostics",
+                "-ferror-limit=0",
+                "-mmacosx-version-min=11",
+            ]);
+            command.args(["-target", self.triple, "-nostdinc", "-isystem"]).arg(zig().join("lib/include"));
+        }
+        command.args(include_dirs(self.triple).iter().flat_map(|dir| [Path::new("-I"), dir]));
+        command.args(options).arg(folder.path().join("claims.c"));
         command.output().unwrap()
     }
 
@@ -58,7 +81,9 @@ impl Compiler<'_> {
         for line in output.lines() {
             match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
                 ["#", _, file] => {
-                    is_compilers = ["/gcc", "\"<", "stdc-predef"].iter().any(|part| file.contains(part))
+                    is_compilers = ["/gcc", "ziglang/lib/include/", "\"<", "stdc-predef"]
+                        .iter()
+                        .any(|part| file.contains(part))
                 }
                 ["#define", name, body] if !is_compilers && !name.contains('(') && is_balanced(body) => {
                     macros.insert(name.to_owned());
@@ -190,7 +215,7 @@ fn differences(triple: &str, headers: &[&str]) -> (Vec<String>, usize) {
     let includes = headers.iter().map(|header| format!("#include <{header}>\n")).collect();
     let compiler = Compiler { triple, includes };
     let mut scope = scope(triple, "");
-    scope.add_include_dirs(&INCLUDE_DIRS.map(PathBuf::from));
+    scope.add_include_dirs(&include_dirs(triple));
     if let Err(error) = headers.iter().try_for_each(|header| scope.include(Path::new(header))) {
         return (vec![error.to_string()], 0);
     }
@@ -250,6 +275,37 @@ const GLIBC: &str = "stdio.h stdlib.h string.h math.h complex.h time.h signal.h 
 #[test]
 fn glibc() {
     check(LINUX, GLIBC, 10_000);
+}
+
+const APPLE: &str = "stdio.h stdlib.h string.h math.h complex.h time.h signal.h pthread.h unistd.h fcntl.h \
+    errno.h dirent.h dlfcn.h termios.h netdb.h regex.h locale.h wchar.h setjmp.h inttypes.h limits.h float.h \
+    spawn.h sys/stat.h sys/socket.h sys/mman.h sys/event.h sys/ioctl.h sys/resource.h sys/wait.h sys/sysctl.h \
+    sys/mount.h netinet/in.h netinet/tcp.h mach/mach.h mach/mach_time.h mach-o/dyld.h";
+
+/// We pose as GCC, for which the headers say something else here. The first six are the same numbers as `int`s,
+/// the next two tell compilers apart, and clang is told that the last is only for iOS.
+const ONLY_FOR_GCC: [&str; 9] = [
+    "(MACH_VM_RANGE_DATA)",
+    "(MACH_VM_RANGE_DEFAULT)",
+    "(MACH_VM_RANGE_FIXED)",
+    "(MACH_VM_RANGE_NONE)",
+    "(TASK_SHARED_REGION_STUBS_DEV)",
+    "(TASK_SHARED_REGION_STUBS_PROD)",
+    "(DYNAMIC_TARGETS_ENABLED)",
+    "(__has_safe_buffers)",
+    "(mkstemp_dprotected_np)",
+];
+
+#[test]
+#[ignore = "needs Apple's headers, so `tests/run apple` runs it"]
+fn apple() {
+    let headers = Vec::from_iter(APPLE.split_whitespace());
+    for triple in ["aarch64-apple-darwin", "x86_64-apple-darwin"] {
+        let (mut differences, claims) = differences(triple, &headers);
+        println!("{claims} claims about {} headers on {triple}", headers.len());
+        differences.retain(|difference| !ONLY_FOR_GCC.iter().any(|name| difference.contains(name)));
+        assert!(differences.is_empty() && claims > 5_000, "{triple}:\n{}", differences.join("\n"));
+    }
 }
 
 /// Each `access` attribute with a size that GCC's preprocessor leaves must be a bound of ours.

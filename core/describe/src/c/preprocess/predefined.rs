@@ -200,7 +200,7 @@ fn integer(target: Target, subject: &str, property: &str) -> Option<String> {
 
 /// `__DBL_MAX__` and the like.
 fn floating(target: Target, stem: &str) -> Option<String> {
-    let (subject, property) = stem.split_once('_')?;
+    let (subject, property) = if stem == "DECIMAL_DIG" { ("LDBL", stem) } else { stem.split_once('_')? };
     let (float, suffix) = match subject {
         "FLT" => (Float::Float, "F"),
         "DBL" => (Float::Double, ""),
