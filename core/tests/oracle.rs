@@ -20,13 +20,13 @@ fn the_targets_compiler_agrees() {
     assert_all_agree("oracle");
 }
 
-#[cfg(all(windows, target_env = "gnu"))]
+#[cfg(windows)]
 #[test]
 fn clang_with_microsofts_rules_agrees() {
     assert_all_agree("oracle-msvc");
 }
 
-#[cfg(all(windows, target_env = "gnu", target_arch = "x86"))]
+#[cfg(all(windows, target_arch = "x86"))]
 #[test]
 fn free_pascal_agrees() {
     assert_all_agree("oracle-pascal");

@@ -10,6 +10,7 @@ local BITS = HELPER:find "^i686" and 32 or 8 * cb.sizeof "void *"
 -- The names of support.py, and the few Python built-ins that the cases use.
 local names = {
   cb = cb, PYTHON = false, HELPER = HELPER, WINDOWS = WINDOWS, BITS = BITS, FIXTURES = FIXTURES,
+  LINUX = not WINDOWS and not FIXTURES:find "darwin",
   LIBC = WINDOWS and "msvcrt" or "c", LIBM = WINDOWS and "msvcrt" or "m",
   LIBFFI = os.getenv "CALLBRIDGE_BACKEND" == "libffi" or FIXTURES:find "armv7" ~= nil,
   str = tostring, repr = tostring, RuntimeError = tostring,

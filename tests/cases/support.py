@@ -16,6 +16,7 @@ PYTHON = True
 # The target of the helper that the cases run through, if they do.
 HELPER = os.environ.get("CALLBRIDGE_TEST_HELPER", "")
 WINDOWS = "windows" in HELPER if HELPER else sys.platform == "win32"
+LINUX = not WINDOWS and sys.platform == "linux"
 BITS = 32 if HELPER.startswith("i686") or sys.maxsize < 2**32 else 64
 LIBFFI = os.environ.get("CALLBRIDGE_BACKEND") == "libffi" or platform.machine().startswith("armv")
 FIXTURES = os.environ["CALLBRIDGE_FIXTURES"]

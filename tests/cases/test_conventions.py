@@ -1,6 +1,6 @@
 """Lengths, lists, handles, constants and status codes, as real libraries use them."""
 
-from support import LIBC, WINDOWS, cases, fixture, only_if, raises
+from support import LIBC, LINUX, cases, fixture, only_if, raises
 
 import callbridge as cb
 
@@ -79,7 +79,7 @@ def test_text_may_end_before_its_stated_length():
         compare(cb.new("char[2]", "ab"), "ab", 50)
 
 
-@only_if(not WINDOWS)
+@only_if(LINUX)
 def test_glibc_states_its_lengths():
     unistd = cb.load(LIBC, header="unistd.h")
     with raises(IndexError, "read()", "8 bytes", "at least 100"):

@@ -1,6 +1,6 @@
 """What pointers keep alive, and what they let go. test_model.py tries the same at random."""
 
-from support import LIBC, WINDOWS, cases, collect, fixture, only_if, part, raises, unloadable
+from support import LIBC, LINUX, cases, collect, fixture, only_if, part, raises, unloadable
 
 import callbridge as cb
 
@@ -257,7 +257,7 @@ def test_unloading_lets_go_of_what_variables_held():
     assert count_destroyed(1) == 1
 
 
-@only_if(not WINDOWS)
+@only_if(LINUX)
 def test_each_thread_reaches_its_own_variable():
     other = cb.load(fixture("unloadable"))
     other.declare("extern __thread int own_number, own_numbers[3]; int read_own_number(void);")

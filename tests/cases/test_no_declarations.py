@@ -1,10 +1,11 @@
 """Calls that debug info or the built-in Win32 API describes."""
 
-from support import BITS, FIXTURES, WINDOWS, fixture, only_if, raises
+from support import BITS, FIXTURES, LINUX, WINDOWS, fixture, only_if, raises
 
 import callbridge as cb
 
 
+@only_if(LINUX or WINDOWS)  # macOS keeps debug info in another file
 def test_a_library_built_with_g_is_callable_as_it_is():
     game = cb.load(fixture("game"))
     before = game.spawned
@@ -23,11 +24,12 @@ def test_a_library_built_with_g_is_callable_as_it_is():
         game.double_it(2**40)
 
 
-@only_if(not (WINDOWS and BITS == 32))
+@only_if(LINUX or WINDOWS and BITS == 64)
 def test_debug_info_describes_callbacks():
     assert cb.load(fixture("game")).apply(lambda n: n + 1, 41) == 42
 
 
+@only_if(LINUX or WINDOWS)
 def test_declarations_win_over_debug_info():
     game = cb.load(fixture("game"))
     game.declare("unsigned double_it(unsigned); typedef struct { short n; } point;")
@@ -35,6 +37,7 @@ def test_declarations_win_over_debug_info():
     assert cb.sizeof(game.point) == 2
 
 
+@only_if(LINUX or WINDOWS)
 def test_types_from_debug_info_serve_in_c_text():
     game = cb.load(fixture("game"))
     assert cb.sizeof(game.type("struct packet[ELF]")) == 25

@@ -69,7 +69,12 @@ impl FileNames {
             Os::Linux => (vec![format!("{lib}.so"), format!("{name}.so")], (format!("{lib}.so."), "")),
             Os::Windows => (vec![format!("{name}.dll"), format!("{lib}.dll")], (format!("{lib}-"), ".dll")),
             Os::MacOs => {
-                let exact = [format!("{lib}.dylib"), format!("{name}.dylib"), format!("{lib}.so")];
+                let exact = [
+                    format!("{lib}.dylib"),
+                    format!("{name}.dylib"),
+                    format!("{lib}.so"),
+                    format!("{name}.so"),
+                ];
                 (exact.into(), (format!("{lib}."), ".dylib"))
             }
         };
