@@ -81,10 +81,11 @@ helper_name() {
 # build_helper TARGET PROFILE FOLDER: build that target's helper program into FOLDER.
 build_helper() {
   local cross=${1#"$host"} built=callbridge-helper
+  cross=${cross:-${portable:-}}
   [[ $1 != *windows* ]] || built+=.exe
   cargo build -q --locked --profile "$2" ${cross:+--target "$1"} -p callbridge-helper
   mkdir -p "$3"
-  install -C "${CARGO_TARGET_DIR:-$root/target}/${cross:+$1/}$2/$built" "$3/$(helper_name "$1")"
+  install -C "${CARGO_TARGET_DIR:-$root/target}/${cross:+$1/}${2/#dev/debug}/$built" "$3/$(helper_name "$1")"
 }
 
 # need_helper TARGET...: build these helper programs, and point the tests at them.
@@ -99,15 +100,59 @@ shipped_helpers() {
   echo "$1"
   case $1 in
     x86_64-*-linux-gnu) printf '%s\n' "${foreign_helpers[@]}" ;;
+    x86_64-*-linux-musl) printf '%s\n' {i686,x86_64}-pc-windows-gnu ;;
     x86_64-*-windows-gnu) echo i686-pc-windows-gnu ;;
   esac
+}
+
+# link_portably TARGET: in this shell, make `cargo --target TARGET` build for the oldest systems that packages are for:
+# glibc 2.17, musl 1.2 and macOS 11. Zig compiles and links, since it carries their headers and symbols.
+link_portably() {
+  [[ $1 == *-gnu ]] || local -x FOR_PACKAGES=$1
+  need_cross_rig
+  portable=$1
+  [[ $1 != *windows* ]] || return 0
+  need_venv "$venv" python3 package
+  local cpu=${1%%-*} name=${1//-/_} zig=$work/zig/$1 system unwinder=-lgcc_s
+  case $1 in
+    *darwin) system=macos.11.0 ;;
+    *musl) system=linux-musl ;;
+    *) system=linux-gnu.2.17 ;;
+  esac
+  local program
+  program=$(echo "$venv"/lib/*/site-packages/ziglang/zig)
+  mkdir -p "$zig"
+  if [[ $1 == *-gnu ]]; then
+    # Zig would link its own unwinder, but C++ and a thread's exit use the system's, and the two cannot be mixed.
+    # This stands for the system's, which needs a newer glibc.
+    unwinder=$zig/libgcc_s.so
+    [[ -e $unwinder ]] || nm -D --defined-only "$("$cpu-linux-gnu-gcc" -print-file-name=libgcc_s.so.1)" |
+      sed -nE 's/.* (_Unwind_\w+).*/void \1(void) {}/p' |
+      "$cpu-linux-gnu-gcc" -shared -nostdlib -Wl,-soname,libgcc_s.so.1 -o "$unwinder" -xc -
+  fi
+  install -C /dev/stdin "$zig/zigcc" <<SCRIPT
+#!/usr/bin/env bash
+export CARGO_ZIGBUILD_ZIG_COMMAND="$program" CARGO_ZIGBUILD_ZIG_VERSION=$("$program" version)
+exec "$venv/bin/cargo-zigbuild" zig cc -- -target ${cpu/i686/x86}-$system -fno-sanitize=all "\${@/#-lgcc_s/$unwinder}"
+SCRIPT
+  local flags=CARGO_TARGET_${name^^}_RUSTFLAGS
+  export "CC_$name=$zig/zigcc" "$flags=${!flags:-} -Clinker=$zig/zigcc" MACOSX_DEPLOYMENT_TARGET=11.0
+}
+
+# ship_helpers "TARGET..." FOLDER: build these helper programs as packages carry them. PROFILE names a quicker profile.
+ship_helpers() {
+  local target
+  for target in $1; do
+    (link_portably "$target"; build_helper "$target" "${PROFILE:-helper}" "$2")
+    [[ -v PROFILE ]] || (($(gzip <"$2/$(helper_name "$target")" | wc -c) < 1000000)) ||
+      die "the $target helper would add 1 MB or more to a package"
+  done
 }
 
 # with_helpers "TARGET..." COMMAND...: run a command that builds a wheel, while the package holds these helpers.
 with_helpers() (
   trap 'rm -f "$root"/python/callbridge/callbridge-helper*' EXIT
-  for target in $1; do build_helper "$target" helper "$root/python/callbridge"; done
-  [[ -z $(find "$root/python/callbridge" -name 'callbridge-helper*' -size +999999c) ]] || die "a helper has 1 MB or more"
+  ship_helpers "$1" "$root/python/callbridge"
   "${@:2}"
 )
 

@@ -26,7 +26,15 @@ const STATEMENTS: [&str; 12] = [
 /// Windows editors save UTF-16 as readily as UTF-8, and say so with a byte-order mark. DOS editors end
 /// the text with Ctrl-Z.
 fn decode(data: &[u8]) -> String {
-    let text = encoding_rs::UTF_8.decode(data).0;
+    // encoding_rs would bring the tables of every code page into the helper programs.
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit))).into()
+    };
+    let text = match data {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
+    };
     text.split('\x1a').next().unwrap_or_default().replace("\r\n", "\n").replace('\r', "\n")
 }
 

@@ -42,27 +42,34 @@ pub(super) unsafe extern "C" fn catch(
     context: usize,
 ) -> c_int {
     const SEARCH_PHASE: c_int = 1;
-    unsafe extern "C" {
-        fn _Unwind_SetIP(context: usize, address: *const ());
-        #[cfg(target_arch = "aarch64")]
-        fn _Unwind_GetIP(context: usize) -> *const ();
-        #[cfg(target_arch = "aarch64")]
-        fn _Unwind_SetGR(context: usize, register: c_int, value: isize);
+    /// A function of the unwinder that made `context`. A package for musl cannot count on the system to have an
+    /// unwinder, so it carries one. That one knows only its own contexts, so there the thrower's is asked.
+    macro_rules! unwinder {
+        ($name:ident($($parameter:ty),+) $(-> $result:ty)?) => {{
+            unsafe extern "C" {
+                fn $name($(_: $parameter),+) $(-> $result)?;
+            }
+            let runtime = cfg!(target_env = "musl").then(|| runtime_of(exception)).flatten();
+            let theirs = runtime.and_then(|runtime| runtime.get(stringify!($name)).ok());
+            theirs.map_or($name as unsafe extern "C" fn($($parameter),+) $(-> $result)?, |function| *function)
+        }};
     }
     if actions & (FORCE_UNWIND | SEARCH_PHASE) != 0 {
         return if actions & FORCE_UNWIND != 0 { CONTINUE_UNWIND } else { HANDLER_FOUND };
     }
     // SAFETY: the unwinder has run every destructor below the routine and is done with the exception.
     unsafe {
-        accept(exception, (*exception).origin.to_be_bytes());
+        let set_address = unwinder!(_Unwind_SetIP(usize, *const ()));
         cfg_select! {
             // With pointer authentication, libunwind allows only an address inside the routine.
             target_arch = "aarch64" => {
-                _Unwind_SetGR(context, 0, crate::sys::caller::ESCAPED as isize);
-                _Unwind_SetIP(context, _Unwind_GetIP(context).byte_add(super::cpu::RETURN_TO_EPILOGUE));
+                unwinder!(_Unwind_SetGR(usize, c_int, isize))(context, 0, crate::sys::caller::ESCAPED as isize);
+                let address = unwinder!(_Unwind_GetIP(usize) -> *const ())(context);
+                set_address(context, address.byte_add(super::cpu::RETURN_TO_EPILOGUE));
             }
-            _ => _Unwind_SetIP(context, super::cpu::landing as _),
+            _ => set_address(context, super::cpu::landing as _),
         }
+        accept(exception, (*exception).origin.to_be_bytes());
     }
     INSTALL_CONTEXT
 }
@@ -106,19 +113,24 @@ unsafe fn accept(exception: *mut Exception, origin: [u8; 8]) {
     _ = EXCEPTION.try_with(|last| last.set(description));
 }
 
+/// The library that threw a live exception.
+unsafe fn runtime_of(exception: *mut Exception) -> Option<Library> {
+    // SAFETY: the library is already loaded, and the loader's name for it is a C string.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        let file =
+            (libc::dladdr((*exception).cleanup, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?;
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_LOCAL;
+        Library::open(Some(OsStr::from_bytes(file.to_bytes())), flags).ok()
+    }
+}
+
 /// Catches a C++ exception as `catch (...)` would, which keeps its runtime's count right, and describes
 /// it. Gives `None`, having done nothing, if the runtime hides its functions.
 unsafe fn catch_in_runtime(exception: *mut Exception, is_rethrown: bool) -> Option<String> {
     // SAFETY: the library is already loaded, and the ABI fixes these functions and the layouts.
     unsafe {
-        let mut info = std::mem::zeroed();
-        let file =
-            (libc::dladdr((*exception).cleanup, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?;
-        let runtime = Library::open(
-            Some(OsStr::from_bytes(file.to_bytes())),
-            libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_LOCAL,
-        )
-        .ok()?;
+        let runtime = runtime_of(exception)?;
         let begin = runtime.get::<unsafe extern "C" fn(*mut Exception)>(c"__cxa_begin_catch").ok()?;
         let end = runtime.get::<unsafe extern "C" fn()>(c"__cxa_end_catch").ok()?;
         let current_type =
