@@ -133,9 +133,9 @@ def test_it_is_a_callback_and_calls_callbacks():
         lib.apply(lib.hundred_by, 0)
 
     def fail(x):
-        raise ValueError("from the callback")
+        raise RuntimeError("from the callback")
 
-    with raises(ValueError, "from the callback"):
+    with raises(RuntimeError, "from the callback"):
         lib.applied(fail, 1)
 
 
