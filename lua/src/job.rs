@@ -108,7 +108,9 @@ impl Lua {
         };
         match self.kind(value) {
             Kind::Function => {
-                self.as_function(value).is_some() || (self.to_c_function(value).is_some() && is_entry())
+                self.as_function(value).is_some()
+                    || self.is_macro(value)
+                    || (self.to_c_function(value).is_some() && is_entry())
             }
             _ => Data::within(&self, value).is_some_and(Data::is_callable),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callbridge_core::host::Host;
 use callbridge_core::interpret::Macro;
-use mlua::ffi::lua_State;
+use mlua::ffi::{lua_CFunction, lua_State};
 
 use crate::entry::{captured, run};
 use crate::library::resolver_of;
@@ -32,6 +32,10 @@ unsafe extern "C-unwind" fn call(raw: *mut lua_State) -> c_int {
 }
 
 impl Lua {
+    pub fn is_macro(self, value: Value) -> bool {
+        self.to_c_function(value).is_some_and(|own| std::ptr::fn_addr_eq(own, call as lua_CFunction))
+    }
+
     pub fn push_macro(self, inner: Arc<Macro>, library: Value) {
         self.push_boxed(Bound { state: self.state, inner: Arc::as_ptr(&inner) });
         self.push(library);
