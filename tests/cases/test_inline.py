@@ -229,6 +229,17 @@ def test_a_macro_checks_what_it_passes_on():
         lib.FILL(lib.new("int[2]"), 3)
 
 
+def test_a_macro_may_give_several_arguments():
+    lib = inline()
+    assert lib.AS_PAIR("n", 2) == ["%s=%d", "n", 3]
+
+
+def test_a_string_that_is_cast_to_a_record_is_a_pointer():
+    lib = inline()
+    assert cb.string(lib.cast("const char *", lib.NO_RATIO)) == "abcdefg"
+    assert lib.NO_RATIO.num == 0x64636261
+
+
 def test_later_declarations_count():
     lib = inline()
     lib.declare("#define STEP 1\n#define NEXT(x) ((x) + STEP)\nstatic int add(int x) { return x + STEP; }")

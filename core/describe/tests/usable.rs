@@ -145,7 +145,13 @@ fn compile(scope: &mut Scope, name: &str, list: &[Offer]) -> Result<(), Error> {
         },
     };
     let readings: Vec<_> = list.iter().map(&mut readings).collect();
-    match scope.compile_macro(name, &readings)?.0 {
+    let (outcome, _) = scope.compile_macro(name, &readings)?;
+    follow(scope, outcome)
+}
+
+fn follow(scope: &mut Scope, outcome: Outcome) -> Result<(), Error> {
+    match outcome {
+        Outcome::List(items) => items.into_iter().try_for_each(|item| follow(scope, item)),
         Outcome::Code { routine, .. } => installed::reach(scope, *routine).map(drop),
         _ => Ok(()),
     }

@@ -10,7 +10,7 @@ use super::link::{Linker, Program};
 use crate::call::inline::OneValue;
 use crate::code::Routine;
 use crate::convert;
-use crate::host::{Arguments, Fact, Host};
+use crate::host::{Arguments, Containers, Fact, Host};
 use crate::memory::Data;
 use crate::process::Code;
 use crate::scope::{Outcome, Reading};
@@ -46,6 +46,7 @@ enum Action {
     Text(Vec<u8>),
     Argument(usize),
     Initialiser(Arc<Function>),
+    List(Vec<Action>),
     Run(Box<Compiled>),
 }
 
@@ -159,7 +160,7 @@ impl Macro {
 
     /// Runs it. `resolver` gives the library's, if it has one.
     #[inline]
-    pub fn call<H: Host>(
+    pub fn call<H: Containers>(
         &self,
         host: H,
         args: impl Arguments<H>,
@@ -176,7 +177,7 @@ impl Macro {
     }
 
     #[inline(always)]
-    fn act<H: Host>(&self, host: H, action: &Action, args: impl Arguments<H>) -> Result<H::Owned> {
+    fn act<H: Containers>(&self, host: H, action: &Action, args: impl Arguments<H>) -> Result<H::Owned> {
         match action {
             Action::Run(compiled) => compiled.run(host, &self.linker, args),
             Action::Type(ty) => host.new_type(self.linker.namespace.type_ref(ty)),
@@ -184,12 +185,18 @@ impl Macro {
             Action::Text(bytes) => host.new_text(bytes),
             Action::Argument(index) => Ok(host.own(args.get(*index))),
             Action::Initialiser(function) => host.new_function(Arc::clone(function)),
+            Action::List(items) => self.list(host, items, args),
         }
+    }
+
+    #[inline(never)]
+    fn list<H: Containers>(&self, host: H, items: &[Action], args: impl Arguments<H>) -> Result<H::Owned> {
+        host.new_list(items.len(), |index| self.act(host, &items[index], args))
     }
 
     #[cold]
     #[inline(never)]
-    fn call_anew<H: Host>(
+    fn call_anew<H: Containers>(
         &self,
         host: H,
         args: impl Arguments<H>,
@@ -212,7 +219,7 @@ impl Macro {
     }
 
     fn compile<H: Host>(&self, host: H, args: &[H::Value], resolver: Option<H::Value>) -> Result<Box<Use>> {
-        let (linker, namespace) = (&self.linker, &self.linker.namespace);
+        let namespace = &self.linker.namespace;
         let classes = args.iter().map(|&arg| classify(host, arg)).collect::<Result<Box<[_]>>>()?;
         let readings = args.iter().zip(&classes).map(|(&arg, &class)| readings(host, namespace, arg, class));
         let readings = readings.collect::<Result<Vec<_>>>()?;
@@ -228,7 +235,16 @@ impl Macro {
                 _ => {}
             }
         }
-        let action = match outcome {
+        let action = self.action(host, outcome, resolver)?;
+        Ok(Box::new(Use { classes, particular, action, next: OnceLock::new() }))
+    }
+
+    fn action<H: Host>(&self, host: H, outcome: Outcome, resolver: Option<H::Value>) -> Result<Action> {
+        let linker = &self.linker;
+        Ok(match outcome {
+            Outcome::List(items) => Action::List(
+                items.into_iter().map(|item| self.action(host, item, resolver)).collect::<Result<_>>()?,
+            ),
             Outcome::Type(ty) => Action::Type(ty),
             Outcome::Text(bytes) => Action::Text(bytes),
             Outcome::Argument(index) => Action::Argument(index),
@@ -240,8 +256,7 @@ impl Macro {
                 resolver.map_or(Ok(()), |resolver| linker.resolve(host, &compiled.program, resolver))?;
                 Action::Run(compiled.into())
             }
-        };
-        Ok(Box::new(Use { classes, particular, action, next: OnceLock::new() }))
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::value::{Cell, Links, Value};
 use crate::gate::Threading;
-use crate::host::{Arguments, Fact, Host, Ownership, Text, TextKind, Values};
+use crate::host::{Arguments, Containers, Fact, Host, Ownership, Text, TextKind, Values};
 use crate::shape::{Shape, TypeRef, lock};
 use crate::value::{Function, Integer, Object};
 use crate::{Result, error};
@@ -75,6 +75,21 @@ impl Values for Rust {
 
 impl Threading for Rust {
     const EXCLUSIVE: bool = false;
+}
+
+impl Containers for Rust {
+    fn new_list(self, count: usize, make: impl FnMut(usize) -> Result<Value>) -> Result<Value> {
+        (0..count).map(make).collect::<Result<_>>().map(Value::List)
+    }
+
+    fn new_map<'n, T>(
+        self,
+        entries: impl IntoIterator<Item = (&'n str, T)>,
+        mut make: impl FnMut(T) -> Result<Value>,
+    ) -> Result<Value> {
+        let pairs = entries.into_iter().map(|(name, subject)| Ok((name.into(), make(subject)?)));
+        pairs.collect::<Result<_>>().map(Value::Map)
+    }
 }
 
 // SAFETY: values are immutable and counted, so what a handle reaches stays in place while they live.

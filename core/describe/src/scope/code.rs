@@ -5,7 +5,7 @@ use super::{Scope, parser};
 use crate::c::Unit;
 use crate::c::expr::{Expr, Operator};
 use crate::c::lower::Lowering;
-use crate::c::parse::{Expansion, Parser, Splice};
+use crate::c::parse::{Expansion, Locals, Parser, Splice};
 use crate::c::preprocess::Macro;
 use crate::c::value::{Arithmetic, Value};
 use crate::code::Routine;
@@ -40,6 +40,8 @@ pub enum Outcome {
     Argument(usize),
     /// An initialiser, with the text for [`Scope::compile_initialiser`].
     Initialiser(String),
+    /// Several values, to be passed as so many arguments.
+    List(Vec<Outcome>),
     /// A function to call.
     Code {
         /// The function.
@@ -173,23 +175,35 @@ impl Site<'_> {
         progress: &mut usize,
     ) -> Result<Outcome> {
         let (expansion, locals) = parser(unit, self.text, self.splices)?.code(self.name, rule)?;
-        let expr = match expansion {
-            Expansion::Type(ty) => return Ok(Outcome::Type(ty)),
-            Expansion::Initialiser if self.splices.is_empty() => {
-                return Ok(Outcome::Initialiser(self.text.into()));
-            }
+        let mut lower = |expr| self.lower(unit, &locals, expr, readings, progress);
+        match expansion {
+            Expansion::Type(ty) => Ok(Outcome::Type(ty)),
+            Expansion::Initialiser if self.splices.is_empty() => Ok(Outcome::Initialiser(self.text.into())),
             Expansion::Initialiser => bail!(Type, "an initialiser's arguments must be numbers, text or NULL"),
-            Expansion::Expr(Expr::Operand(index, _)) => return Ok(Outcome::Argument(index)),
-            Expansion::Expr(expr) => expr,
-        };
-        // A string is text to a script, whatever it was cast to.
+            Expansion::Expr(expr) => lower(expr),
+            Expansion::List(items) => items.into_iter().map(lower).collect::<Result<_>>().map(Outcome::List),
+        }
+    }
+
+    fn lower(
+        &self,
+        unit: &mut Unit,
+        locals: &Locals,
+        expr: Expr,
+        readings: &[&Reading],
+        progress: &mut usize,
+    ) -> Result<Outcome> {
+        if let Expr::Operand(index, _) = expr {
+            return Ok(Outcome::Argument(index));
+        }
+        // A string is text to a script, unless it was cast to a pointer to a record.
         let is_cast = matches!(expr.parts(), Some((Operator::Cast(_), [Expr::Value(_)])));
         match (is_cast || matches!(expr, Expr::Value(_))).then(|| expr.value(Arithmetic::new(unit.target))) {
             Some(Ok(Value::Bytes(bytes))) => return Ok(Outcome::Text(bytes)),
             Some(Ok(Value::Wide(text, _))) => return Ok(Outcome::Text(text.into())),
             _ => {}
         }
-        let lowering = Lowering::new(unit, &locals, self.name, &Type::new(Kind::Void));
+        let lowering = Lowering::new(unit, locals, self.name, &Type::new(Kind::Void));
         let lowered = lowering.expansion(&expr, readings, self.origin.clone()).map_err(|(cause, ops)| {
             *progress = ops.saturating_add(1);
             cause

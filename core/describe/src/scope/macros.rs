@@ -105,6 +105,7 @@ fn macro_value(unit: &mut Unit, symbol: Symbol) -> Result<Option<Entity>> {
         }
         Expansion::Expr(Expr::Global(global)) => Entity::Variable(*global),
         Expansion::Initialiser => Entity::Macro(name),
+        Expansion::List(_) => bail!(Declaration, "it is a list, not one value"),
         Expansion::Expr(expr) if expr.must_be_run() || expr.is_statement() => Entity::Macro(name),
         Expansion::Expr(expr) => {
             Entity::Constant(expr.value(Arithmetic::new(unit.target))?.into_constant(unit.target))

@@ -194,7 +194,9 @@ impl Scope {
                     Ok(expr.value(Arithmetic::new(unit.target))?.into_constant(unit.target))
                 }
                 Expansion::Type(ty) => bail!(Declaration, "'{ty}' is a type, not a value"),
-                Expansion::Initialiser => bail!(Declaration, "it is a list, not one value"),
+                Expansion::Initialiser | Expansion::List(_) => {
+                    bail!(Declaration, "it is a list, not one value")
+                }
             }
         })?;
         Ok(match constant {

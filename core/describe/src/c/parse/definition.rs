@@ -35,6 +35,8 @@ pub enum Expansion {
     Expr(Expr),
     /// Braces, which mean something only once a type is known.
     Initialiser,
+    /// Values with commas between them and no effect, which are meant to be several arguments.
+    List(Vec<Expr>),
 }
 
 impl Definition {
@@ -176,12 +178,17 @@ impl Parser<'_> {
                 Some((Operator::Assign(_) | Operator::Step(_) | Operator::Call | Operator::Valued, _))
             )
         };
-        match (self.comma_outside_brackets(), items.remove(0)) {
-            (Some(comma), list) if !list.any(&mut |expr| has_effect(expr)) => {
-                bail_at!(self, comma, "it is a list, not one value")
-            }
-            (_, expr) => Ok(Expansion::Expr(expr)),
+        let expr = items.remove(0);
+        if !self.has_comma_outside_brackets() || expr.is_statement() || expr.any(&mut |expr| has_effect(expr))
+        {
+            return Ok(Expansion::Expr(expr));
         }
+        self.cursor = 0;
+        while items.is_empty() || self.eat(Tok::Comma) {
+            items.push(self.assignment()?);
+        }
+        self.eat(Tok::Semicolon);
+        Ok(Expansion::List(items))
     }
 
     /// Skips all of the input, if it is an initialiser in braces. A block has a `;` or a statement at its top.
@@ -207,9 +214,9 @@ impl Parser<'_> {
         Ok(is_initialiser)
     }
 
-    fn comma_outside_brackets(&self) -> Option<Token> {
+    fn has_comma_outside_brackets(&self) -> bool {
         let mut depth = 0;
-        self.tokens.iter().copied().find(|token| {
+        self.tokens.iter().any(|token| {
             depth += i32::from(token.kind.opens()) - i32::from(token.kind.closes());
             depth == 0 && token.kind == Tok::Comma
         })
