@@ -1,5 +1,6 @@
 /* Functions that do next to nothing, so that the call is what gets timed, and the dull parts of the jobs. */
 #include "bench.h"
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -20,6 +21,20 @@ point make_point(int x, int y) { return (point){x, y}; }
 int point_x(const point *p) { return p->x; }
 void halve_into(int value, int *half) { *half = value / 2; }
 double halve(double value) { return value / 2; }
+
+int counter;
+const char *greeting(void) { return "a short string"; }
+static int negate(int value) { return -value; }
+unary get_negate(void) { return negate; }
+
+static void *call_once(void *f) { return (void *)(long)((unary)f)(0); }
+int call_back_on_thread(unary f) {
+    pthread_t thread;
+    void *result;
+    pthread_create(&thread, NULL, call_once, (void *)f);
+    pthread_join(thread, &result);
+    return (long)result;
+}
 
 point *get_point(void) {
     static point p;

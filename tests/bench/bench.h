@@ -21,6 +21,14 @@ int call_back(unary f, int times);
 double halve(double value);
 int sort_shuffled(comparator compare);
 
+typedef struct { point from, to; const char *name; char tag[16]; point *at; unsigned flag : 3; double weight; } edge;
+typedef struct { double x, y; } vector;
+enum { ANSWER = 42 };
+extern int counter;
+const char *greeting(void);
+unary get_negate(void);
+int call_back_on_thread(unary f);
+
 void *open_table(void);
 void *prepare(void *database, const char *sql);
 int sqlite3_bind_int(void *statement, int index, int value);

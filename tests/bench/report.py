@@ -76,6 +76,7 @@ TARGETS = [
     Target("Lua", "callbridge", ("glue",), "2 integers", 1 / 1.3),
     Target("Lua", "callbridge", ("glue",), "call", 1 / 1.3),
     Target("Lua", "callbridge", ("glue",), "map", 1 / 2),
+    Target("Lua", "callbridge", PEERS["Lua"], "memory", 1),
     Target("Lua", "cb.ffi", ("callbridge",), "call", 1),
     Target("Start-up", "callbridge", ("2 ms",), "import and first call", 1),
     Target("Start-up", "callbridge", ("gcc",), "sqlite3.h and first call", 2),
@@ -121,7 +122,7 @@ def chart(timings):
         "Python": "Python: against the faster of ctypes and cffi",
         "Lua": "Lua 5.4: against LuaJIT's interpreter",
     }
-    names = [row.name for row in ROWS if row.kind != "map"]
+    names = [row.name for row in ROWS if row.code or row.name == "numpy array"]
     top, step, doubling = 44, 18, 44
     height = top + step * len(names) + 30
     parts = [f'<rect width="900" height="{height}" fill="white"/>']

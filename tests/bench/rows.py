@@ -34,6 +34,11 @@ def list_row(name, items, count):
     )
 
 
+def lua_row(name, code, result=None, **spellings):
+    """An operation that is timed only in Lua."""
+    return row("memory", name, None, result, **{"lua": code, "ffi": code, **spellings})
+
+
 ROWS = [
     row("call", "no arguments", "nothing()", glue=True),
     row("call", "2 integers", "add(1, 2)", 3, glue=True),
@@ -88,7 +93,41 @@ ROWS = [
         'new("int[16]")',
         ctypes="(c_int * 16)()",
     ),
+    lua_row("nested field get", "edge.to.x", 0),
+    lua_row("nested field set", "edge.to.y = 4"),
+    lua_row("element's field", "points[2].x", 0),
+    lua_row("two fields of each element", "sweep(many)", 0, operations=1000),
+    lua_row("field through a pointer", "to_p.x", 0),
+    lua_row("double field set", "edge.weight = 1.5"),
+    lua_row("bit-field get", "edge.flag", 0),
+    lua_row("bit-field set", "edge.flag = 0"),
+    lua_row("struct field set", "edge.from = p"),
+    lua_row("pointer field get", "edge.at"),
+    lua_row("pointer field set", "edge.at = p"),
+    lua_row("char * store", "edge.name = short"),
+    lua_row("char[] store", "edge.tag = short"),
+    lua_row("string of an array", "text_of(bytes)"),
+    lua_row("string of a result", "text_of(greeting())"),
+    lua_row("cast to a type", "cast(int_pointer, numbers)"),
+    lua_row("cast to text", 'cast("int *", to_p)'),
+    lua_row("pointer + n", "to_p + 1"),
+    lua_row("pointer ==", "to_p == p"),
+    lua_row("global get", "lib.counter", 0),
+    lua_row("global set", "lib.counter = 0"),
+    lua_row("constant", "lib.ANSWER", 42),
+    lua_row("new from items", "point(3, 4)"),
+    lua_row("new from names", "point(by_name)"),
+    lua_row("sizeof", "sizeof(point)", 8),
+    lua_row("typeof", "typeof(p)"),
+    lua_row("errno", "errno()"),
+    lua_row("gc", "gc(get_point(), ignore)"),
+    lua_row("method", "v:first()", 1),
+    lua_row("operator", "v + v"),
+    lua_row("function pointer", "negate(1)", -1),
     row("callback", "callback", "call_back(increment, 1000)", 1000, operations=1000),
+    row("thread", "callback on a new thread", None, 1, lua="call_back_on_thread(increment)"),
+    row("thread", "2 integers, after that", None, 3, lua="add(1, 2)"),
+    row("thread", "start and wait", None, 3, lua="start(add, 1, 2):wait()"),
     row("job", "sort 10,000", "sort_shuffled(compare)", 9999),
     row("job", "SQLite 100,000", "sqlite_job()", 1.5 * sum(range(100_000))),
     row("job", "zlib stream", "zlib_job()", 64 * 16384),

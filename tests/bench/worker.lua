@@ -9,6 +9,8 @@ file:close()
 local function increment(value) return value + 1 end
 local function compare(a, b) return a[0] - b[0] end
 
+local methods = { __index = { first = function() return 1 end }, __add = function(a) return a end }
+
 local function native(cb)
   local lib = cb.load(LIBRARY)
   lib:declare(HEADER)
@@ -17,6 +19,10 @@ local function native(cb)
     point = lib.point, p = lib.point(3, 4),
     numbers = cb.new "int[16]", sixteen_ints = lib:type "int[16]", new = cb.new,
     increment = cb.callback(lib.unary, increment), compare = cb.callback(lib.comparator, compare),
+    edge = lib.edge(), points = lib:new "point[4]", many = lib:new "point[1000]",
+    bytes = cb.new("char[32]", "a short string"),
+    cast = cb.cast, text_of = cb.string, sizeof = cb.sizeof, typeof = cb.typeof, errno = cb.errno, start = cb.start,
+    gc = cb.gc, int_pointer = cb.typeof "int *", vector = cb.metatype(lib.vector, methods),
     map = cb.map, column = cb.new "double[100000]", results = cb.new "double[100000]",
   }
 end
@@ -27,6 +33,10 @@ local function through_ffi(ffi)
     int_array = ffi.typeof "int[?]", box = ffi.new "int[1]", one = ffi.new("int", 1),
     point = ffi.typeof "point", p = ffi.new("point", { 3, 4 }),
     numbers = ffi.new "int[16]", sixteen_ints = ffi.typeof "int[16]", new = ffi.new,
+    edge = ffi.new "edge", points = ffi.new "point[4]", many = ffi.new "point[1000]",
+    bytes = ffi.new("char[32]", "a short string"),
+    cast = ffi.cast, text_of = ffi.string, sizeof = ffi.sizeof, typeof = ffi.typeof, errno = ffi.errno,
+    gc = ffi.gc, int_pointer = ffi.typeof "int *", vector = ffi.metatype("vector", methods),
     increment = ffi.cast("unary", increment), compare = ffi.cast("comparator", compare),
   }
 end
@@ -47,6 +57,17 @@ end
 
 names.lib, names.short, names.megabyte = lib, "a short string", ("a"):rep(2 ^ 20)
 names.ten, names.million = count_to(10), count_to(1000000)
+
+if names.edge then
+  names.v, names.to_p, names.negate, names.by_name = names.vector(1, 2), lib.get_point(), lib.get_negate(), { y = 4 }
+  names.edge.at, names.ignore = names.p, function() end
+end
+
+function names.sweep(points)
+  local sum = 0
+  for i = 0, 999 do sum = sum + points[i].x + points[i].y end
+  return sum
+end
 
 function names.sqlite_job()
   local step, reset = lib.sqlite3_step, lib.sqlite3_reset

@@ -54,6 +54,23 @@ pub(crate) fn replace<H: Host>(host: H, ty: TypeRef<'_>, site: Site<'_, H>, valu
     site.copy_from(host, draft.site(host), element, draft.region().size)
 }
 
+/// Does what [`replace`] does for text that fits an array of bytes, with no draft. It gives `false` for all else.
+#[inline]
+pub(super) fn replace_text<H: Host>(
+    host: H,
+    array: &Shape,
+    place: Place<'_>,
+    value: H::Value,
+) -> Result<bool> {
+    let (element, length) = (array.inner(), array.length().unwrap_or(0));
+    let Some(given) = host.text(value).filter(|_| element.text_unit() == Some(1)) else { return Ok(false) };
+    let bytes = text::encode(given, element, 1)?;
+    let Some(rest) = length.checked_sub(bytes.len()) else { return Ok(false) };
+    place.write_bytes(&bytes);
+    place.at(bytes.len()).clear(rest);
+    Ok(true)
+}
+
 /// Copies an object of type `shape`, which is what was `expected`.
 pub(super) fn copy_whole<H: Host>(
     host: H,

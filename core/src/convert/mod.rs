@@ -57,6 +57,7 @@ fn store_other<H: Host>(
         {
             Ok(())
         }
+        Form::Array if !fresh && aggregate::replace_text(host, shape, *site, value)? => Ok(()),
         Form::Array | Form::Record if !fresh => aggregate::replace(host, shape.into(), site, value),
         Form::Array => aggregate::fill_array(host, shape.inner(), shape.length().unwrap_or(0), site, value),
         Form::Record => aggregate::fill_record(host, shape, site, value),

@@ -61,7 +61,7 @@ impl<H: Host> Data<'_, H> {
                 let access = self.access(member.offset.cast_signed(), bit_field::span(bits))?;
                 bit_field::load(self.host, member.shape(), bits, *access.site())
             }
-            None => self.array_member(member)?.publish(self.host, self.owner()),
+            None => self.publish_part(self.array_member(member)?),
         }
     }
 
@@ -291,7 +291,12 @@ impl<H: Host> Data<'_, H> {
 
     #[inline(never)]
     fn view(self, shape: &Shape, offset: isize) -> Result<H::Owned> {
-        self.part(shape.into(), self.checked_address(offset, shape.size()?)?).publish(self.host, self.owner())
+        self.publish_part(self.part(shape.into(), self.checked_address(offset, shape.size()?)?))
+    }
+
+    #[inline(always)]
+    fn publish_part(self, part: Object) -> Result<H::Owned> {
+        self.host.view(&Object { region: self.region, ..part }, || part.publish(self.host, self.owner()))
     }
 
     #[inline(always)]

@@ -287,6 +287,13 @@ pub fn compare<H: Host>(host: H, left: H::Value, right: H::Value) -> Result<Opti
 
 /// Whether two values are the same number or the same address. Values of different kinds are unequal.
 pub fn equal<H: Host>(host: H, left: H::Value, right: H::Value) -> bool {
+    let pointer = |value| {
+        host.object(value)
+            .filter(|object| object.role != Role::Number && !object.shape().form.is_arithmetic())
+    };
+    if let (Some(left), Some(right)) = (pointer(left), pointer(right)) {
+        return left.locus() == right.locus();
+    }
     match (convert::number(&host, left), convert::number(&host, right)) {
         (Ok(Fact::Complex(a, i)), Ok(Fact::Complex(b, j))) => (a, i) == (b, j),
         _ => compare(host, left, right).is_ok_and(|order| order == Some(Ordering::Equal)),

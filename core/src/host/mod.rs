@@ -232,6 +232,13 @@ pub unsafe trait Host: Control {
         size: usize,
         ownership: Ownership<Self::Value>,
     ) -> Result<(Self::Owned, NonNull<u8>)>;
+    /// The script object for a `view` of a record or an array. It is what `make` gives, or one that still lives and
+    /// [is the same](Object::is_same_view).
+    #[inline(always)]
+    fn view(self, _view: &Object, make: impl FnOnce() -> Result<Self::Owned>) -> Result<Self::Owned> {
+        make()
+    }
+
     /// What [`Host::set_link`] stored.
     fn link(self, holder: Option<Self::Value>, key: usize) -> Result<Option<Self::Owned>>;
     /// Makes the owner of `holder` keep `value` alive under `key`, in place of what it kept there.

@@ -28,6 +28,12 @@ impl<T> Kept<T> {
         Self(target.into())
     }
 
+    /// Where it lies, or once lay.
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
     #[inline(always)]
     pub fn get(&self) -> &T {
         // SAFETY: the holder keeps the namespace alive, which neither moves nor drops what it owns.

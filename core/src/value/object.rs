@@ -93,6 +93,15 @@ impl Object {
         TypeRef { shape: self.shape(), length: self.length() }
     }
 
+    /// Whether nothing tells it from `other`. It follows no pointer, so either may be a copy of one that is gone.
+    #[inline(always)]
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        let parts = |it: &Self| {
+            (it.address, it.region, it.shape.address(), it.length, it.role, it.is_const, it.open_ended)
+        };
+        parts(self) == parts(other)
+    }
+
     /// How it relates to its address.
     #[inline(always)]
     pub fn role(&self) -> Role {
