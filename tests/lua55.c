@@ -13,7 +13,8 @@ int main(int argc, char **argv) {
         lua_rawseti(L, -2, i - 1);
     }
     lua_setglobal(L, "arg");
-    int failed = luaL_dostring(L, "assert(xpcall(assert(loadfile(arg[0])), debug.traceback, table.unpack(arg)))");
+    int failed = luaL_dostring(L, "assert(xpcall(assert(loadfile(arg[0])), debug.traceback, "
+                                  "(table.unpack or unpack)(arg)))");
     if (failed) fprintf(stderr, "%s\n", lua_tostring(L, -1));
     lua_close(L);
     return failed;

@@ -15,7 +15,8 @@ foreign_helpers=(i686-unknown-linux-gnu i686-pc-windows-gnu x86_64-pc-windows-gn
 windows_python=3.11 # from 3.12 on, shutil.copy2 and pip need CopyFile2, which Wine 8 lacks
 arm_python=3.12
 lua_versions=(5.1 5.2 5.3 5.4 5.5 jit)
-lua_src=551.1.1 # the release of the lua-src crate that Lua 5.5 is built from
+lua_src=551.1.1 # the releases of the crates that interpreters are built from
+luajit_src=210.7.5+63c8f1a
 
 die() { echo "error: $*" >&2; exit 1; }
 say() { printf '\n== %s\n' "$*"; }
@@ -178,6 +179,30 @@ build_lua() {
   sed "$2" "${sources[0]}/luaconf.h" >"$1.h"
   cc "${@:3}" -DLUA_USE_POSIX -DLUA_USE_DLOPEN -rdynamic -I"${sources[0]}" -include "$1.h" -o "$1" \
     "$root/tests/lua55.c" "${sources[0]}"/*.c -lm -ldl
+}
+
+# build_windows_hosts TARGET VERSION FOLDER: two programs that run a script. game.exe has its Lua in a DLL of an
+# unusual name, and whole.exe exports Lua itself.
+build_windows_hosts() {
+  local cc=${1%%-*}-w64-mingw32-gcc crate=lua-src-$lua_src objects=$work/hosts/$1/$2 sources
+  [[ $2 != jit ]] || crate=luajit-src-$luajit_src
+  cargo info -q "${crate/-src-/-src@}" >/dev/null # unpacks the crate
+  sources=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$crate"/lua{-"$2".*,jit2/src})
+  [[ $2 != jit ]] || sources=("${sources[-1]}")
+  mkdir -p "$objects" "$3"
+  if [[ ! -e $objects/built && $2 == jit ]]; then
+    cp -r "${sources[0]}/.." "$objects/source"
+    make -s -C "$objects/source/src" lua51.dll CROSS="${cc%gcc}" TARGET_SYS=Windows CCOPT=-O1 \
+      HOST_CC="${1%%-*}-linux-gnu-gcc -static" TARGET_LDFLAGS=-static-libgcc >/dev/null
+    cp "$objects"/source/src/l{j,ib}_*.o "$objects"
+  elif [[ ! -e $objects/built ]]; then
+    (cd "$objects" && "$cc" -c -DLUA_BUILD_AS_DLL "${sources[0]}"/*.c)
+  fi
+  touch "$objects/built"
+  local link=("$cc" -s -static-libgcc) main=("-I${sources[0]}" "$root/tests/lua55.c")
+  "${link[@]}" -shared -o "$3/engine-script.dll" "$objects"/*.o
+  "${link[@]}" -o "$3/game.exe" "${main[@]}" "$3/engine-script.dll"
+  "${link[@]}" -o "$3/whole.exe" "${main[@]}" "$objects"/*.o
 }
 
 # run_other_numbers: the module for Lua 5.5 must refuse interpreters that have other number types.

@@ -34,6 +34,8 @@ pub struct Policy {
     pub ignores_bad_formats: bool,
     /// After `...`, a script's number is a `double`, and a box goes by value.
     pub variadic_doubles: bool,
+    /// On Windows x86, a stdcall function need not be declared so.
+    pub forgives_stdcall: bool,
     /// A script function that is passed to C lives until its callback is freed.
     pub anchors_functions: bool,
 }

@@ -20,10 +20,10 @@ pub struct Root {
 }
 
 /// The code of a stand-in. It runs only for a finalizer, when the direct way to its function is gone.
-static STAND_IN: mlua::ffi::lua_CFunction = {
+static STAND_IN: mlua_sys::lua_CFunction = {
     #[allow(unsafe_code)]
-    unsafe extern "C-unwind" fn forward(raw: *mut mlua::ffi::lua_State) -> c_int {
-        use mlua::ffi::{lua_call, lua_gettop, lua_insert, lua_pushvalue, lua_upvalueindex};
+    unsafe extern "C-unwind" fn forward(raw: *mut mlua_sys::lua_State) -> c_int {
+        use mlua_sys::{lua_call, lua_gettop, lua_insert, lua_pushvalue, lua_upvalueindex};
         // SAFETY: Lua is calling this closure, which has an upvalue and owns nothing.
         unsafe {
             lua_pushvalue(raw, lua_upvalueindex(1));

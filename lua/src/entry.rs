@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use callbridge_core::{Error, Result, error};
-use mlua::ffi::{self, lua_CFunction, lua_State};
+use mlua_sys::{self as ffi, lua_CFunction, lua_State};
 
 use crate::guard::Thrown;
 use crate::stack::{Lua, Overflow, Value, first_upvalue};
@@ -24,7 +24,7 @@ pub type Entries = &'static [(&'static str, lua_CFunction)];
 macro_rules! entry {
     ($body:expr) => {{
         #[allow(unsafe_code)]
-        unsafe extern "C-unwind" fn shim(raw: *mut mlua::ffi::lua_State) -> std::ffi::c_int {
+        unsafe extern "C-unwind" fn shim(raw: *mut mlua_sys::lua_State) -> std::ffi::c_int {
             let body: fn($crate::stack::Lua) -> $crate::entry::Returns = $body;
             // SAFETY: Lua is calling a closure that `push_entry` made.
             unsafe { $crate::entry::finish(raw, $crate::entry::run($crate::entry::context(raw), body)) }
@@ -37,7 +37,7 @@ macro_rules! entry {
 macro_rules! finalizer {
     ($body:expr) => {{
         #[allow(unsafe_code)]
-        unsafe extern "C-unwind" fn shim(raw: *mut mlua::ffi::lua_State) -> std::ffi::c_int {
+        unsafe extern "C-unwind" fn shim(raw: *mut mlua_sys::lua_State) -> std::ffi::c_int {
             let body = |lua| {
                 $body(lua);
                 Ok(0)
@@ -56,7 +56,7 @@ macro_rules! finalizer {
 macro_rules! stand_in {
     ($body:expr) => {{
         #[allow(unsafe_code)]
-        unsafe extern "C-unwind" fn shim(raw: *mut mlua::ffi::lua_State) -> std::ffi::c_int {
+        unsafe extern "C-unwind" fn shim(raw: *mut mlua_sys::lua_State) -> std::ffi::c_int {
             let body: fn($crate::stack::Lua) -> $crate::entry::Returns = $body;
             // SAFETY: Lua is calling a closure that `push_entry` made, and this frame owns nothing.
             unsafe {

@@ -7,7 +7,7 @@ use callbridge_core::call::routes;
 use callbridge_core::call::routes::Route;
 use callbridge_core::each_route;
 use callbridge_core::value::Function;
-use mlua::ffi::{lua_CFunction, lua_State};
+use mlua_sys::{lua_CFunction, lua_State};
 
 use crate::entry::run;
 use crate::stack::{Lua, TOP, Value, first_upvalue};

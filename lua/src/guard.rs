@@ -10,7 +10,7 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use mlua::ffi::{self, lua_State};
+use mlua_sys::{self as ffi, lua_State};
 
 use crate::stack::Lua;
 

@@ -185,10 +185,9 @@ unsafe impl Host for Lua {
             Kind::String => Fact::Text(Text { bytes: self.as_bytes(value), kind: TextKind::Either }),
             Kind::Table => self.item_count(value).map_or(Fact::Mapping, Fact::Sequence),
             Kind::Function => self.as_function(value).map_or(Fact::Callable, Fact::Function),
-            Kind::Userdata => (self.as_object(value).map(Fact::Object))
-                .or_else(|| self.as_type(value).map(Fact::Type))
-                .or_else(|| self.to_file(value).map(Fact::Address))
-                .unwrap_or(Fact::Other),
+            Kind::Userdata => {
+                self.own_fact(value).or_else(|| self.to_file(value).map(Fact::Address)).unwrap_or(Fact::Other)
+            }
             Kind::Other if self.adopt(value) => return self.inspect(value),
             Kind::Other => Fact::Other,
         })
@@ -345,6 +344,25 @@ unsafe impl Host for Lua {
         self.push_metatable_for(tag, shape.namespace());
         self.set_metatable(value);
         Ok((Owned::Pushed(value), room))
+    }
+
+    /// Scripts read `a.b.x` and then `a.b.y`, and finding the view again costs a fifth of making it.
+    #[inline]
+    fn view(self, view: &Object, make: impl FnOnce() -> Result<Owned>) -> Result<Owned> {
+        let slot = (view.address() >> 3 ^ view.address() >> 7 ^ view.shape().identity() as usize)
+            % self.state.views.len();
+        let (known, views, position) = (&self.state.views[slot], self.table(Table::Views), slot as c_int + 1);
+        if known.get().is_some_and(|known| known.is_same_view(view)) {
+            self.get_item(views, position);
+            if self.kind(TOP) == Kind::Userdata {
+                return Ok(self.pushed());
+            }
+        }
+        let made = make()?;
+        self.push_owned(made);
+        self.replace_item(views, position);
+        known.set(Some(*view));
+        Ok(made)
     }
 
     fn link(self, holder: Option<Value>, key: usize) -> Result<Option<Owned>> {

@@ -142,7 +142,7 @@ pub fn start(lua: Lua) -> Returns {
         let coroutine = coroutine;
         let call = |lua: Lua| {
             own.restore_error_codes();
-            lua.protected_call(count - 1, mlua::ffi::LUA_MULTRET)
+            lua.protected_call(count - 1, mlua_sys::LUA_MULTRET)
         };
         Errand::run(parts, coroutine.0, call, |lua, has_returned| {
             own.note_error_codes();

@@ -1,5 +1,5 @@
 //! callbridge for Lua: the module that `require "callbridge"` loads, and a library for Rust programs
-//! that embed Lua through [`mlua`].
+//! that embed Lua through `mlua`.
 //!
 //! ```
 //! # fn main() -> mlua::Result<()> {
@@ -27,6 +27,9 @@ mod entry;
 mod guard;
 #[allow(unsafe_code)]
 mod host;
+#[cfg(all(windows, feature = "module"))]
+#[allow(unsafe_code)]
+mod imports;
 #[allow(unsafe_code)]
 mod stack;
 #[allow(unsafe_code)]
@@ -43,6 +46,9 @@ mod binary;
 mod callbacks;
 mod compiled;
 mod ctype;
+#[cfg(not(feature = "module"))]
+#[allow(unsafe_code)]
+mod embed;
 mod ffi;
 #[allow(unsafe_code)]
 mod function;
@@ -58,5 +64,10 @@ mod number_types;
 mod open;
 mod operators;
 
-pub use mlua;
-pub use open::{allow_callbacks, open, register};
+// A loadable module leaves mlua out, which would need all of Lua's functions from its host. Even a link to it in
+// these docs would bring it in.
+#[cfg(not(feature = "module"))]
+pub use {
+    embed::{allow_callbacks, open, register},
+    mlua,
+};

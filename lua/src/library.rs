@@ -7,6 +7,7 @@ use callbridge_core::attributes::Attributes;
 use callbridge_core::fronts::luajit;
 use callbridge_core::host::{Host, mismatch};
 use callbridge_core::library::{Library, Options, check_resolver, header_steps, placing};
+use callbridge_core::memory::Data;
 use callbridge_core::process::{Encoding, OpenOptions, Origin};
 use callbridge_core::shape::Step;
 use callbridge_core::{Result, call, callback, data, error};
@@ -132,10 +133,11 @@ pub fn publish(lua: Lua, library: Library, metamethods: Entries, methods: Entrie
 
 /// Starts a library's tables of names afresh.
 fn forget_names(lua: Lua, library: Value, metatable: Value, methods: Entries) {
-    lua.new_table();
+    let variables = lua.new_table();
+    lua.push(variables);
     lua.set_item(metatable, VARIABLES);
     let (names, on_miss) = (lua.new_table(), lua.new_table());
-    lua.set_entries(on_miss, &[("__index", entry!(first_use))], &[library]);
+    lua.set_entries(on_miss, &[("__index", entry!(first_use))], &[library, variables]);
     lua.set_metatable(names);
     lua.set_entries(names, methods, &[]);
     lua.set_field(metatable, "__index");
@@ -174,6 +176,14 @@ fn value_of(lua: Lua, library: Value, name: Value, values: Option<Value>) -> Res
 
 /// The `__index` of a library's table of names.
 fn first_use(lua: Lua) -> Returns {
+    match lua.get_entry(captured(1), 2) {
+        Some(variable) => Ok(lua.one_result(Data::of(&lua, variable)?.field(b"value")?)),
+        None => look_up(lua),
+    }
+}
+
+#[inline(never)]
+fn look_up(lua: Lua) -> Returns {
     let (library, name) = (library_in(&lua, captured(0))?, lua.bytes(2, "a C name")?);
     let is_method = |(own, _): &&(&str, _)| {
         own.as_bytes() == name && Api::of(library.namespace()) == Api::Own && !library.declares(own)
@@ -193,7 +203,16 @@ fn c_name(lua: Lua) -> Returns {
 }
 
 pub fn assign(lua: Lua) -> Returns {
-    attributes(&lua, 1, None)?.set(2, 3).map(|()| 0)
+    lua.push_metatable(1);
+    lua.get_item(-1, VARIABLES);
+    let attributes = Attributes {
+        host: lua,
+        library: lua.own_library(),
+        values: None,
+        variables: lua.top(),
+        resolver: None,
+    };
+    attributes.set(2, 3).map(|()| 0)
 }
 
 /// Iterates in order over the names that can be used, and their values.

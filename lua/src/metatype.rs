@@ -165,6 +165,10 @@ pub fn constructed(lua: Lua, shape: &Shape, made: Owned) -> Returns {
 /// Gives C data a finalizer in place, as programs that ignore the result of `ffi.gc` expect.
 pub fn set_finalizer(lua: Lua, data: Value, finalizer: Option<Value>) -> Result<()> {
     let namespace = Data::of(&lua, data)?.object().shape().namespace();
+    // It is no longer like other views of the same memory.
+    if lua.as_object(data).is_some_and(|object| object.role() != Role::Pointer) {
+        lua.state.views.iter().for_each(|view| view.set(None));
+    }
     lua.set_entry(lua.table(Table::Finalizers), data, finalizer);
     lua.push_metatable_for(Tag::Finalized, namespace);
     lua.set_metatable(data);

@@ -9,7 +9,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use mlua::ffi::{self, lua_CFunction, lua_State};
+use mlua_sys::{self as ffi, lua_CFunction, lua_State};
 
 use crate::direct::{Stack, TValue};
 use crate::guard::Thrown;
@@ -481,6 +481,12 @@ impl Lua {
             self.try_guarded(1, 0, &mut |raw| index = Some(register(raw)));
         }
         index
+    }
+
+    /// Pops a value into `table[index]`, for which there is room already. So that allocates nothing.
+    #[inline(always)]
+    pub fn replace_item(self, table: Value, index: c_int) {
+        unsafe { ffi::lua_rawseti(self.raw, table, index.into()) }
     }
 
     pub fn unregister(self, index: c_int) {

@@ -17,8 +17,9 @@ use callbridge_core::fronts::luajit;
 use callbridge_core::host::{Deferred, Entry, Host};
 use callbridge_core::memory::Data;
 use callbridge_core::shape::Namespace;
+use callbridge_core::value::Object;
 use callbridge_core::{Error, Result, callback, error};
-use mlua::ffi::{self, LUA_REGISTRYINDEX, lua_CFunction, lua_State};
+use mlua_sys::{self as ffi, LUA_REGISTRYINDEX, lua_CFunction, lua_State};
 
 use crate::entry::finalizer;
 use crate::stack::{Kind, Lua, TOP, Value, new_userdata};
@@ -69,6 +70,8 @@ pub enum Table {
     Handles,
     /// The reverse of `Handles`. Unlike that, it still has a handle that only finalizers can reach.
     HandleAddresses,
+    /// The last views that were made, by their slots in [`State::views`].
+    Views,
     /// From a type to the number that `tonumber` gives for it.
     TypeNumbers,
     /// The functions that deal with LuaJIT's own FFI.
@@ -78,7 +81,7 @@ pub enum Table {
 }
 
 const WEAKNESS: [&str; Table::Reaper as usize + 1] =
-    ["k", "k", "v", "k", "", "", "v", "", "", "k", "v", "k", "", "", ""];
+    ["k", "k", "v", "k", "", "", "v", "", "", "k", "v", "k", "v", "", "", ""];
 
 /// It lies in a userdata, so it can be read for as long as Lua code can run.
 #[derive(Default)]
@@ -86,6 +89,8 @@ pub struct State {
     /// `None` once the state is closed. Nothing else may be used then.
     shared: Cell<Option<&'static Shared>>,
     pub recent: Recent,
+    /// What lies in each slot of [`Table::Views`], unless the collector has taken it.
+    pub views: [Cell<Option<Object>>; 16],
     /// The table whose items were counted last, and their number.
     pub last_list: Cell<(*const c_void, usize)>,
     pub has_metatypes: Cell<bool>,
@@ -199,7 +204,9 @@ impl Lua {
         self.push(this);
         state.this.set(self.register());
         for (index, mode) in state.tables.iter().zip(WEAKNESS) {
-            let (table, metatable) = (self.new_table(), self.new_table());
+            let is_views = ptr::eq(index, &state.tables[Table::Views as usize]);
+            self.push_sized_table(if is_views { state.views.len() as c_int } else { 0 }, 0);
+            let (table, metatable) = (self.top(), self.new_table());
             self.push_bytes(mode);
             self.set_field(metatable, "__mode");
             self.set_metatable(table);
@@ -337,6 +344,7 @@ impl Lua {
 /// Runs once in each cycle of the collector, and drops what was held for the dead.
 fn sweep(lua: Lua) {
     luajit::keeping_errno(|| lua.review_guard());
+    lua.state.recent.forget(lua);
     lua.push_boxed(());
     lua.push_metatable(1);
     lua.set_metatable(-2);

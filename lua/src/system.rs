@@ -81,8 +81,19 @@ fn membarrier(command: std::ffi::c_int) -> bool {
 /// systems the linker sees to that.
 #[cfg(windows)]
 pub fn stay_loaded() {
+    // SAFETY: it is the address of this function.
+    unsafe { pin(stay_loaded as *const () as usize) }
+}
+
+/// Keeps a DLL loaded for good.
+///
+/// # Safety
+///
+/// `address` lies in one that is loaded.
+#[cfg(windows)]
+pub unsafe fn pin(address: usize) {
     use windows_sys::Win32::System::LibraryLoader as loader;
     let flags = loader::GET_MODULE_HANDLE_EX_FLAG_PIN | loader::GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS;
     // SAFETY: with these flags, the name is any address in the module.
-    unsafe { loader::GetModuleHandleExW(flags, stay_loaded as *const u16, &mut std::ptr::null_mut()) };
+    unsafe { loader::GetModuleHandleExW(flags, address as *const u16, &mut std::ptr::null_mut()) };
 }

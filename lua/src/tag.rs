@@ -8,11 +8,12 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
+use callbridge_core::host::Fact;
 use callbridge_core::library::Library;
 use callbridge_core::memory::Data;
 use callbridge_core::shape::{Namespace, TypeRef};
 use callbridge_core::value::Object;
-use mlua::ffi::LUA_REGISTRYINDEX;
+use mlua_sys::LUA_REGISTRYINDEX;
 
 use crate::direct::TValue;
 use crate::entry::Entries;
@@ -56,6 +57,10 @@ pub struct Recent {
     namespace: Cell<*const Namespace>,
     identity: Cell<*const c_void>,
     index: Cell<c_int>,
+    /// Other metatables that were met in this cycle of the collector, each with its tag. The registry holds them
+    /// meanwhile, so that no other table gets such an address.
+    others: [(Cell<*const c_void>, Cell<Option<Tag>>, Cell<c_int>); 4],
+    turn: Cell<usize>,
 }
 
 impl Recent {
@@ -65,6 +70,36 @@ impl Recent {
         self.identity.set(ptr::dangling());
         lua.push_bool(false);
         self.index.set(lua.register());
+        for (.., index) in &self.others {
+            lua.push_bool(false);
+            index.set(lua.register());
+        }
+    }
+
+    /// Lets go of the other metatables.
+    pub fn forget(&self, lua: Lua) {
+        for (_, tag, index) in &self.others {
+            tag.set(None);
+            lua.push_bool(false);
+            lua.replace_item(LUA_REGISTRYINDEX, index.get());
+        }
+    }
+
+    #[inline(always)]
+    fn tag_of(&self, metatable: *const c_void) -> Option<Tag> {
+        self.others.iter().find(|(known, ..)| known.get() == metatable)?.1.get()
+    }
+
+    /// Notes the metatable on top of the stack.
+    fn note(&self, lua: Lua, metatable: *const c_void, tag: Tag) {
+        let known = self.others.iter().find(|(known, ..)| known.get() == metatable);
+        let slot = known.unwrap_or_else(|| {
+            &self.others[self.turn.replace(self.turn.get().wrapping_add(1)) % self.others.len()]
+        });
+        lua.push(TOP);
+        lua.replace_item(LUA_REGISTRYINDEX, slot.2.get());
+        slot.0.set(metatable);
+        slot.1.set(Some(tag));
     }
 }
 
@@ -152,6 +187,9 @@ impl Lua {
             Some(Some((memory, metatable))) if metatable == self.state.recent.identity.get() => {
                 Some((Tag::Data, memory))
             }
+            Some(Some((memory, metatable))) if let Some(tag) = self.state.recent.tag_of(metatable) => {
+                Some((tag, memory))
+            }
             _ => self.tag_by_metatable(value),
         }
     }
@@ -162,8 +200,16 @@ impl Lua {
         if memory.is_null() || !self.push_metatable(value) {
             return None;
         }
-        let is_recent = self.identity(TOP) == self.state.recent.identity.get();
-        let tag = if is_recent { Some(Tag::Data) } else { self.marked_tag() };
+        let (recent, metatable) = (&self.state.recent, self.identity(TOP));
+        let known =
+            if metatable == recent.identity.get() { Some(Tag::Data) } else { recent.tag_of(metatable) };
+        let tag = known.or_else(|| {
+            self.marked_tag().inspect(|&tag| {
+                if tag != Tag::Library {
+                    recent.note(self, metatable, tag);
+                }
+            })
+        });
         self.pop(1);
         Some((tag?, memory))
     }
@@ -192,6 +238,20 @@ impl Lua {
         self.tag_of(value).and_then(|(tag, memory)| (tag == Tag::Type).then(|| unsafe { *memory.cast() }))
     }
 
+    /// What C data or a type is, with one look at its tag.
+    #[inline(always)]
+    pub fn own_fact(&self, value: Value) -> Option<Fact<'_>> {
+        let (tag, memory) = self.tag_of(value)?;
+        // SAFETY: the tag says what it holds.
+        unsafe {
+            match tag {
+                Tag::Data | Tag::Finalized => Some(Fact::Object(&*memory.cast())),
+                Tag::Type => Some(Fact::Type(*memory.cast())),
+                _ => None,
+            }
+        }
+    }
+
     pub fn as_library(&self, value: Value) -> Option<&Library> {
         // SAFETY: the tag says what it holds.
         self.tag_of(value).and_then(|(tag, memory)| (tag == Tag::Library).then(|| unsafe { *memory.cast() }))
@@ -211,6 +271,13 @@ impl Lua {
     pub fn own_data(&self) -> Data<'_, Self> {
         // SAFETY: scripts cannot reach the metamethod, so only Lua calls it, on a userdata of its tag.
         Data::new(*self, 1, unsafe { &*self.to_userdata(1).cast() })
+    }
+
+    /// Like [`Lua::own_data`], for a library.
+    #[inline(always)]
+    pub fn own_library(&self) -> &Library {
+        // SAFETY: as in `own_data`.
+        unsafe { *self.to_userdata(1).cast() }
     }
 
     /// Like [`Lua::own_data`], for a type.

@@ -40,6 +40,16 @@ function tests.errors()
   raises(function() job:wait() end, "own callback")
 end
 
+function tests.a_library_in_a_helper()
+  local apart = cb.load(support.CASES, { header = support.FIXTURES .. "/cases.h", isolated = true })
+  local values = cb.new("double[2]", { 1, 2 })
+  local meeting, scaling = cb.start(apart.rendezvous, 2, nil), cb.start(apart.scale, values, 2, 3)
+  same(finish(cb.start(apart.apply, function(x) return apart.negate(x) end, 4)), -4)
+  scaling:wait()
+  assert(values[1] == 6 and apart.rendezvous(2, nil) and meeting:wait())
+  apart:unload()
+end
+
 function tests.errno_goes_with_the_job()
   cb.errno(7)
   local reading, setting = cb.start(lib.current_errno), cb.start(lib.set_errors, 13, 0, 0)
@@ -101,6 +111,7 @@ function tests.many_jobs_share_a_state_with_coroutines()
 end
 
 function tests.an_error_that_nobody_waited_for_is_printed()
+  if support.WINDOWS then return end -- the library cannot catch its output
   lib.catch_stderr()
   local function start()
     local job = cb.start(lib.apply, function() error "unseen" end, 1)
@@ -114,18 +125,11 @@ end
 support.run("jobs", tests)
 
 -- The state closes while these run. C must be done with the buffer before its destructor runs.
-local c = cb.load "c"
-local read = c:func "long read(int, void *, size_t)"
-local ends = cb.new "int[2]"
-c:func "int pipe(int *)"(ends)
-local exit = c:func "void _exit(int)"
-local buffer = cb.gc(cb.cast("char *", cb.new "char[8]"), function(text)
-  if cb.string(text) ~= "late" then exit(1) end
+lib:declare "#define SHOUT_LATE(text) (rendezvous(2, 0), pause_briefly(), shout(text))"
+local exit = cb.load "c":func "void _exit(int)"
+local buffer = cb.gc(cb.cast("char *", cb.new("char[]", "late")), function(text)
+  if cb.string(text) ~= "LATE" then exit(1) end
 end)
-c:declare [[
-  long write(int, const void *, size_t); int usleep(unsigned);
-  #define WRITE_LATE(file) (usleep(100000), write(file, "late", 4))
-]]
-cb.start(read, ends[0], buffer, 4)
-cb.start(c.WRITE_LATE, ends[1])
+cb.start(lib.SHOUT_LATE, buffer)
 cb.start(lib.apply_times, function() return 1 end, 3)
+cb.start(lib.rendezvous, 2, nil)

@@ -78,6 +78,19 @@ function tests.memory_stays_flat()
   assert(growth < 64, growth .. " KB were left")
 end
 
+function tests.a_view_is_found_again_only_for_the_same_memory()
+  local own, sum = support.cases(), 0
+  for round = 1, 200 do
+    local shape = own.shape { corners = { { round, 0 } } }
+    sum = sum + shape.corners[0].x + shape.corners[0].x
+    support.raises(function() own:cast("const shape *", shape).corners[0].x = 1 end, "const")
+    cb.free(shape)
+    support.raises(function() return shape.corners[0].x end, "freed")
+    collectgarbage "step"
+  end
+  support.same(sum, 200 * 201)
+end
+
 support.run("lifetimes", tests)
 
 -- These are finalized as the state closes, in an order that Lua chooses.

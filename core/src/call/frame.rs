@@ -81,7 +81,14 @@ impl<'a> Frame<'a> {
             self.send(result);
         }
         // SAFETY: the frame was filled by this plan.
-        unsafe { function.namespace().process.call(&self.plan.caller, function.code, self.place)? };
+        let outcome =
+            unsafe { function.namespace().process.call(&self.plan.caller, function.code, self.place) };
+        let is_forgiven = |fault: Fault| {
+            cfg!(all(windows, target_arch = "x86"))
+                && function.namespace().policy.forgives_stdcall
+                && fault.shows_stdcall(&self.plan.caller)
+        };
+        outcome.or_else(|fault| if is_forgiven(fault) { Ok(()) } else { Err(fault) })?;
         if !is_whole {
             result.gather(self.value(result), |at, _| self.place.at(at as usize));
         }

@@ -106,6 +106,12 @@ local function wrap(fn)
 end
 
 function functions.load(name, options)
+  if options == nil or type(options) == "table" then
+    local given = options or {}
+    if given.isolated or given.timeout then error("cb.luajit calls only into this process; use cb.load", 0) end
+    options = { isolated = false }
+    for key, value in pairs(given) do options[key] = value end
+  end
   local library = native.load(name, options)
   libraries[#libraries + 1] = library
   native.declare_types(library)

@@ -135,7 +135,8 @@ fn export(lua: Lua) -> Returns {
     let (ty, address, is_behind) = match lua.inspect(1)? {
         Fact::Type(ty) => (ty.ty(), None, false),
         Fact::Function(function)
-            if lua.with_declared(|declared| Ok(declared.can_call(function.signature())))? =>
+            if function.shape().namespace().helper().is_none()
+                && lua.with_declared(|declared| Ok(declared.can_call(function.signature())))? =>
         {
             (function.shape().ty().pointer(), Some(function.address()?), false)
         }

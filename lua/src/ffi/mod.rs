@@ -116,7 +116,9 @@ fn cdef(lua: Lua) -> Returns {
 
 fn attach(lua: Lua) -> Returns {
     let [ty, metatable] = lua.first_arguments();
-    metatype::attach(lua, luajit::type_of(&lua, namespace(lua), ty, &[])?, metatable)
+    // A library's type may be laid out for another compiler, so that `ffi` has none to stand for it.
+    let ty = luajit::type_of(&lua, namespace(lua), ty, &[]).or_else(|error| lua.as_type(ty).ok_or(error))?;
+    metatype::attach(lua, ty, metatable)
 }
 
 fn errno(lua: Lua) -> Returns {

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use callbridge_core::fronts::luajit::{self, bit};
 use callbridge_core::host::{Control, Host};
 use callbridge_core::{convert, data, error};
-use mlua::ffi::lua_CFunction;
+use mlua_sys::lua_CFunction;
 
 use super::{format, namespace, operators, translate};
 use crate::entry::{DELEGATE, Entries, Returns, captured, entry, stand_in};

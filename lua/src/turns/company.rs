@@ -5,7 +5,7 @@ use std::ptr;
 use std::time::{Duration, Instant};
 
 use callbridge_core::process::thread_id;
-use mlua::ffi::lua_State;
+use mlua_sys::lua_State;
 
 /// How long a visitor keeps the state although it calls C. So most callbacks run in one piece.
 pub const SLICE: Duration = Duration::from_millis(1);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Release};
 
 use callbridge_core::host::Entry;
-use mlua::ffi::lua_State;
+use mlua_sys::lua_State;
 
 use super::door::{Door, Reason};
 use super::{IS_ENGAGED, Turn, Turns, Visit};

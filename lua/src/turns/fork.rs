@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 
-use mlua::ffi::lua_State;
+use mlua_sys::lua_State;
 
 use super::{Guard, Turns};
 use crate::system;

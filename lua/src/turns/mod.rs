@@ -29,7 +29,7 @@ pub use company::Coroutine;
 use company::{Company, Holder, SLICE};
 pub use door::{Door, Reason};
 pub use errand::{Errand, Progress};
-use mlua::ffi::lua_State;
+use mlua_sys::lua_State;
 pub use queue::Queue;
 
 use crate::system;

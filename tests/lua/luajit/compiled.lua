@@ -75,6 +75,16 @@ function tests.our_values_and_jobs_cross_over()
   same(lib.sum_ints(lib(cb.new("int[2]", { 1, 2 })), 2), 3)
 end
 
+function tests.a_helper_takes_copies_and_is_never_compiled()
+  local apart = cb.load(support.CASES, { header = support.FIXTURES .. "/cases.h", isolated = true })
+  local values = ffi.new("double[2]", 1, 2)
+  apart.scale(values, 2ULL, 3)
+  same(values[1], 6)
+  raises(function() lib(apart.static_squares()) end, "helper process")
+  raises(function() cb.luajit(support.CASES, { isolated = true }) end, "only into this process")
+  apart:unload()
+end
+
 function tests.c_data_passes_as_a_pointer()
   local numbers = ffi.new("int[?]", 3, 1, 2, 3)
   same(checked.sum_ints(numbers, 3) + checked.sum_ints(numbers + 1, 2), 11)

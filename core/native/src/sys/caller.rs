@@ -168,6 +168,13 @@ impl Fault {
         self.0.get() == UNWOUND
     }
 
+    /// Whether a function that was called as cdecl has popped just its arguments. The call and its result are then good.
+    pub fn shows_stdcall(self, caller: &Caller) -> bool {
+        let Placement { pops, stack_bytes, .. } = caller.placement;
+        caller.convention == Convention::C
+            && i64::from(pops) + i64::from(self.0.get()) == i64::from(stack_bytes)
+    }
+
     /// Says what happened and what to do. Call it on the thread that made the call.
     #[cold]
     pub fn explain(self, caller: &Caller) -> Error {

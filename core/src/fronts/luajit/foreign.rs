@@ -1,11 +1,11 @@
 //! C data that a host's own FFI holds, and the way of ours into that FFI.
 
-use crate::Result;
 use crate::convert::address_of;
 use crate::host::Host;
 use crate::memory::{self, Data};
 use crate::shape::{Form, Shape, TypeRef};
 use crate::value::{Object, Resource, Role};
+use crate::{Result, bail};
 
 /// The boxed number of type `shape` that has these `bytes`.
 pub fn number<H: Host>(host: H, shape: &Shape, bytes: &[u8]) -> Result<H::Owned> {
@@ -37,6 +37,9 @@ pub fn memory<H: Host>(
 /// How another FFI reaches `data`: through a pointer of this type, to this address. Unless `data` is itself a
 /// pointer, it is what that points to.
 pub fn pointer_to<'a, H: Host>(data: Data<'a, H>) -> Result<(crate::Type, usize)> {
+    if data.object().helper().is_some() {
+        bail!(Type, "this '{}' is in a helper process, which LuaJIT's own FFI cannot reach", data.ty());
+    }
     Ok(match data.role() {
         Role::Pointer => (data.target().ty().pointer(), address_of(data.host, data.value)?),
         _ => (data.ty().ty().pointer(), data.check_open().map(|()| data.address())?),

@@ -40,6 +40,7 @@ pub const POLICY: Policy = Policy {
     lenient_initialisers: true,
     ignores_bad_formats: true,
     variadic_doubles: true,
+    forgives_stdcall: true,
     anchors_functions: true,
 };
 
