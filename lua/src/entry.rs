@@ -39,6 +39,7 @@ macro_rules! finalizer {
         #[allow(unsafe_code)]
         unsafe extern "C-unwind" fn shim(raw: *mut mlua_sys::lua_State) -> std::ffi::c_int {
             let body = |lua| {
+                let _mark = $crate::turns::Finalizing::start();
                 $body(lua);
                 Ok(0)
             };

@@ -547,11 +547,6 @@ impl Lua {
         count
     }
 
-    /// Whether the running function was called by another one on this coroutine.
-    pub fn has_caller(self) -> bool {
-        unsafe { ffi::lua_getstack(self.raw, 1, &mut std::mem::zeroed()) != 0 }
-    }
-
     /// What `look` makes of the name of the chunk that the nearest running Lua function is from.
     pub fn calling_chunk<R>(self, look: impl FnOnce(&[u8]) -> R) -> Option<R> {
         let mut record: ffi::lua_Debug = unsafe { std::mem::zeroed() };

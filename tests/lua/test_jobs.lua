@@ -25,6 +25,9 @@ function tests.results_are_those_of_a_call()
   same(select("#", cb.start(lib.pause_briefly):wait()), 0)
   lib:declare "#define TWICE_NEGATED(x) negate(negate(x))"
   same(finish(cb.start(lib.TWICE_NEGATED, 4)), 4)
+  lib:declare "#define MEET(count) rendezvous(count, 0)"
+  local meeting = cb.start(lib.MEET, 2)
+  assert(lib.rendezvous(2, nil) and meeting:wait())
 end
 
 function tests.errors()

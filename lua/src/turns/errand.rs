@@ -17,6 +17,24 @@ use crate::state::Shared;
 thread_local! {
     /// A pointer needs no destructor, so a signal handler may look at it.
     static ERRAND: Cell<*const Errand> = const { Cell::new(ptr::null()) };
+    /// How many of our finalizers this thread is in.
+    static FINALIZERS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Marks this thread as running a finalizer, whose calls are no job's, until it is dropped.
+pub struct Finalizing(());
+
+impl Finalizing {
+    pub fn start() -> Self {
+        FINALIZERS.set(FINALIZERS.get() + 1);
+        Self(())
+    }
+}
+
+impl Drop for Finalizing {
+    fn drop(&mut self) {
+        FINALIZERS.set(FINALIZERS.get() - 1);
+    }
 }
 
 /// How far a job has come.
@@ -124,7 +142,9 @@ impl Errand {
 
     /// Gives up its seat, if `coroutine` is about to make the job's own call, and not one for a finalizer.
     pub(super) fn go_out(&self, coroutine: *mut lua_State) -> Option<()> {
-        (coroutine == self.coroutine && !self.shared.on(coroutine).has_caller()).then(|| {
+        // A macro makes its calls from deeper down, but through no Lua function.
+        let is_own = || FINALIZERS.get() == 0 && self.shared.on(coroutine).calling_chunk(|_| ()).is_none();
+        (coroutine == self.coroutine && is_own()).then(|| {
             self.progress.has_started.store(true, Release);
             self.shared.turns.leave((self.seat.get(), true));
         })

@@ -28,7 +28,7 @@ use callbridge_core::process::thread_id;
 pub use company::Coroutine;
 use company::{Company, Holder, SLICE};
 pub use door::{Door, Reason};
-pub use errand::{Errand, Progress};
+pub use errand::{Errand, Finalizing, Progress};
 use mlua_sys::lua_State;
 pub use queue::Queue;
 
