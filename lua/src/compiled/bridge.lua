@@ -61,6 +61,7 @@ local ctypes = setmetatable({}, { __index = function(known, text)
 end })
 
 -- LuaJIT's value for one of ours, or that itself if LuaJIT has none. With `by_address`, a pointer to it.
+-- The second result says whether it is such a pointer.
 local function export(value, by_address)
   local kind = type(value)
   if kind ~= "userdata" and kind ~= "function" then return value end
@@ -71,7 +72,7 @@ local function export(value, by_address)
   local made = cast(ctypes[text], address[0])
   if is_behind and not by_address then made = made[0] end
   if type(made) == "cdata" then originals[made] = value end
-  return made
+  return made, is_behind and by_address
 end
 
 local function export_all(...)
@@ -123,10 +124,11 @@ function functions.load(name, options)
     if pointer then return pointer[0] end
     local kind = native.kind(library, key)
     if kind == "variable" then
-      pointer = export(library:var(key), true)
-      if type(pointer) ~= "cdata" then return library(key) end
-      variables[key] = pointer
-      return pointer[0]
+      local made, is_pointer = export(library:var(key), true)
+      if is_pointer then
+        variables[key] = made
+        return made[0]
+      end
     end
     local own = library(key)
     local value = export(own)

@@ -142,7 +142,13 @@ fn export(lua: Lua) -> Returns {
         }
         Fact::Object(object) if lua.with_declared(|declared| Ok(declared.can_hold(&object.ty().ty())))? => {
             let (ty, address) = foreign::pointer_to(Data::new(lua, 1, object))?;
-            (ty, Some(address), object.role() != Role::Pointer)
+            match object.role() {
+                // LuaJIT can refer to no array of unknown length.
+                Role::Array if object.length().is_none() => {
+                    (object.target().ty().pointer(), Some(address), false)
+                }
+                role => (ty, Some(address), role != Role::Pointer),
+            }
         }
         _ => return Ok(0),
     };

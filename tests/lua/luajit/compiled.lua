@@ -28,6 +28,8 @@ function tests.types_constants_variables_and_macros()
   lib.origin.x, lib.last_answer = 9, 8
   same(checked.origin.x + checked.last_answer + lib.primes[1], 20)
   raises(function() return lib.negat end, "negate")
+  local sqlite = cb.luajit("sqlite3", { header = "sqlite3.h" })
+  same(ffi.string(sqlite.sqlite3_version), sqlite.SQLITE_VERSION) -- an array of no stated length
   local c = cb.luajit("c", { header = { "sys/stat.h", "errno.h", "stdio.h", "math.h", "stdint.h" } })
   local status = ffi.new "struct stat"
   assert(c.stat("/", status) == 0 and c.S_ISDIR(status.st_mode) and c.M_PI == math.pi and c.UINT64_MAX + 1 == 0)
