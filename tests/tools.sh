@@ -191,7 +191,7 @@ build_windows_hosts() {
   [[ $2 != jit ]] || sources=("${sources[-1]}")
   mkdir -p "$objects" "$3"
   if [[ ! -e $objects/built && $2 == jit ]]; then
-    cp -r "${sources[0]}/.." "$objects/source"
+    cp -R "${sources[0]}/.." "$objects/source"
     make -s -C "$objects/source/src" lua51.dll CROSS="${cc%gcc}" TARGET_SYS=Windows CCOPT=-O1 \
       HOST_CC="${1%%-*}-linux-gnu-gcc -static" TARGET_LDFLAGS=-static-libgcc >/dev/null
     cp "$objects"/source/src/l{j,ib}_*.o "$objects"
