@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callbridge_core::host::Host;
 use callbridge_core::interpret::Macro;
-use mlua::ffi::{lua_CFunction, lua_State};
+use mlua_sys::{lua_CFunction, lua_State};
 
 use crate::entry::{captured, run};
 use crate::library::resolver_of;

@@ -51,6 +51,18 @@ function tests.what_luajit_would_get_wrong_goes_through_us()
   same(lib.sum_variadic("id", 1, 2.5), 3.5)
 end
 
+function tests.an_inline_function_goes_through_us()
+  local path = os.tmpname()
+  local file = assert(io.open(path, "w"))
+  assert(file:write "struct span { int from, to; };\n")
+  assert(file:write "static inline int *far_end(struct span *s, int by) { s->to += by; return &s->to; }\n")
+  file:close()
+  local own = cb.luajit("c", { header = path })
+  os.remove(path)
+  local span = ffi.new("struct span", 1, 2)
+  assert(ffi.istype("int *", own.far_end(span, 3)) and span.to == 5)
+end
+
 function tests.bit_fields_lie_as_the_compiler_has_them()
   local short = ffi.new("short_bits", 5, 70000)
   local view = checked:cast("short_bits *", short)
