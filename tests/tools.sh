@@ -117,7 +117,7 @@ link_portably() {
   local cpu=${1%%-*} name=${1//-/_} zig=$work/zig/$1 system unwinder=-lgcc_s
   case $1 in
     *darwin) system=macos.11.0 ;;
-    *musl) system=linux-musl ;;
+    *musl) system="linux-musl -dynamic" ;;
     *) system=linux-gnu.2.17 ;;
   esac
   local program

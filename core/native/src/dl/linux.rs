@@ -18,10 +18,15 @@ struct LinkMap {
 
 impl Handle {
     fn link_map(&self) -> Option<&LinkMap> {
+        // musl has these too, but the libc crate declares them only for glibc.
+        const RTLD_DI_LINKMAP: c_int = 2;
+        unsafe extern "C" {
+            fn dlinfo(handle: *mut c_void, request: c_int, result: *mut c_void) -> c_int;
+        }
         let mut map: *const LinkMap = std::ptr::null();
         // SAFETY: the result is written in place, and lasts as long as the handle.
         unsafe {
-            libc::dlinfo(self.raw as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            dlinfo(self.raw as *mut c_void, RTLD_DI_LINKMAP, (&raw mut map).cast());
             map.as_ref()
         }
     }
