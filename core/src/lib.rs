@@ -32,6 +32,8 @@ pub mod callback;
 
 pub mod data;
 
+pub mod implement;
+
 pub mod interpret;
 
 pub mod library;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use crate::binary::cxx;
 use crate::call;
 use crate::convert::{self, pointer};
 use crate::entity::{Constant, Declaration, Entity};
@@ -20,7 +21,7 @@ use crate::process::{
 use crate::scope::Scope;
 use crate::shape::{Form, Namespace, Shape, Step, TypeRef, anchored, lock};
 use crate::suggest::did_you_mean;
-use crate::types::Name;
+use crate::types::{Kind, Name, Type};
 use crate::value::{Function, Integer, Names};
 use crate::{Error, Result, bail, error, packages};
 
@@ -202,6 +203,7 @@ impl Library {
         namespace.register();
         namespace.with_scope(|scope| namespace.process.add_sources(&module, scope));
         let library = Self::new(namespace, module);
+        library.namespace.module.get_or_init(|| Arc::clone(&library.module));
         match options.steps.iter().try_for_each(|step| library.namespace.apply(step.clone())) {
             Ok(()) => Ok(library),
             Err(error) => {
@@ -380,6 +382,7 @@ impl Library {
         options: &call::Options<H>,
     ) -> Result<Arc<Function>> {
         let _open = self.enter::<H>()?;
+        let shape = self.as_method(key, shape).unwrap_or(shape);
         let signature = &shape.plan().map_err(|error| error.at(&name))?.signature;
         let symbol = Some(match key {
             Key::Name(name) => name.into(),
@@ -399,6 +402,14 @@ impl Library {
             }
             (code, ..) => Function::bind(host, shape, code?, names, options),
         }
+    }
+
+    /// The type to call `key` by, if it is a C++ method and that is not the function type `shape`.
+    fn as_method(&self, key: Key<'_>, shape: &Shape) -> Option<&Shape> {
+        let (Key::Name(name), target) = (key, self.namespace.target()) else { return None };
+        let signature = shape.ty().signature().filter(|_| cxx::may_be_method(name, target))?;
+        let method = cxx::as_method(name, signature, self.module.export_names(), target)?;
+        Some(self.namespace.shape(&Type::new(Kind::Function(method.into()))))
     }
 
     /// An exported variable as C data, of type `ty` or as it was declared.

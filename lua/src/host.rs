@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use callbridge_core::gate::Threading;
 use callbridge_core::host::{Fact, Host, Ownership, Text, TextKind, Values};
-use callbridge_core::shape::{Shape, TypeRef};
+use callbridge_core::shape::{Method, Shape, TypeRef};
 use callbridge_core::value::{Function, Integer, Object};
 use callbridge_core::{Result, bail};
 
@@ -127,6 +127,7 @@ unsafe impl Host for Lua {
 
     const WHOLE_FLOATS_ARE_INTEGERS: bool = true;
     const INLINE_LIMIT: usize = 16 << 10;
+    const BINDS_METHODS: bool = false;
 
     #[inline(always)]
     fn int(self, value: Value) -> Option<i64> {
@@ -299,6 +300,24 @@ unsafe impl Host for Lua {
     fn new_function(self, function: Arc<Function>) -> Result<Owned> {
         self.push_function(function);
         Ok(self.pushed())
+    }
+
+    fn bind_method(self, this: Value, method: &Method) -> Result<Owned> {
+        Ok(self.bound_method(this, method))
+    }
+
+    #[inline(always)]
+    fn new_method(self, this: Value, method: &Method) -> Result<Owned> {
+        Ok(self.unbound_method(this, method))
+    }
+
+    fn method_of(self, object: Value, name: &str) -> Result<Option<Owned>> {
+        self.function_in(object, name)
+    }
+
+    #[inline(always)]
+    fn first_result(self, count: c_int) -> Owned {
+        if count == 0 { Owned::Nil } else { Owned::Pushed(self.top() + 1 - count) }
     }
 
     fn new_type(self, ty: TypeRef<'_>) -> Result<Owned> {

@@ -57,6 +57,7 @@ mod library;
 #[allow(unsafe_code)]
 mod macros;
 mod metatype;
+mod method;
 mod module;
 #[allow(unsafe_code)]
 mod number_types;

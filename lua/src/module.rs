@@ -11,7 +11,7 @@ use crate::entry::{Entries, Returns, entry};
 use crate::stack::{Kind, Lua, Value};
 use crate::state::{Api, Table};
 use crate::tag::Tag;
-use crate::{binary, callbacks, compiled, ctype, job, library, metatype, operators};
+use crate::{binary, callbacks, compiled, ctype, job, library, metatype, method, operators};
 
 const FUNCTIONS: Entries = &[
     ("load", entry!(library::load)),
@@ -40,6 +40,9 @@ const FUNCTIONS: Entries = &[
     ("start", entry!(job::start)),
     ("metatype", entry!(metatype)),
     ("luajit", entry!(compiled::load)),
+    ("create", entry!(method::create)),
+    ("query", entry!(method::query)),
+    ("implement", entry!(method::implement)),
     ("va_arg", entry!(va_arg)),
     ("func", entry!(func)),
     ("map", entry!(map)),
@@ -251,6 +254,7 @@ fn describe(lua: Lua) -> Returns {
         (Fact::Object(object), _) => Data::new(lua, value, object).describe(),
         (Fact::Function(function), _) => function.help(),
         (Fact::Type(ty), _) => ty.to_string(),
+        _ if let Some(method) = lua.as_method(value) => method.help(),
         (_, Some(library)) => library.describe(),
         _ => return Err(mismatch(lua, "a library, or a C function, type or value", value)),
     });

@@ -59,7 +59,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         (
             STATUS,
             c"callbridge.StatusError",
-            c"A function's result, which is its `status`, met the `fails_on` condition.",
+            c"A function's result, which is its `status`, met the `fails_on` condition or is a failed HRESULT.",
             &[&base, &os],
         ),
         (

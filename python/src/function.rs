@@ -124,7 +124,7 @@ fn callable(holder: &Bound<'_, Function>) -> PyResult<Owned> {
 }
 
 /// The parameter list that `inspect.signature` reads.
-fn parameters(signature: &Signature) -> String {
+pub fn parameters(signature: &Signature) -> String {
     let inputs = signature.params.iter().filter(|param| param.direction != Direction::Out);
     // A parameter with no name cannot be a keyword, and nor can those before it.
     let (mut names, mut positional) = (vec!["$self".to_owned()], 1);
@@ -143,6 +143,7 @@ fn parameters(signature: &Signature) -> String {
         }
         names.push(name);
     }
+    names.iter_mut().rev().take(signature.omissible()).for_each(|name| name.push_str("=None"));
     names.insert(positional, "/".into());
     format!("({}{})", names.join(", "), if signature.variadic { ", *varargs" } else { "" })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use callbridge_core::Result;
 use callbridge_core::gate::Threading;
 use callbridge_core::host::{Buffer, Fact, Host, Ownership, Text, Values};
-use callbridge_core::shape::{Shape, TypeRef};
+use callbridge_core::shape::{Method, Shape, TypeRef};
 use callbridge_core::value::{Function, Integer, Object};
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
@@ -15,7 +15,7 @@ use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyBool, PyDict, PyList, PyTuple, PyType};
 
 use crate::errors::{self, Script};
-use crate::{ctypes, data, function, numpy, probes, types};
+use crate::{ctypes, data, function, method, numpy, probes, types};
 
 static CONSTANT: PyOnceLock<Py<PyType>> = PyOnceLock::new();
 
@@ -131,6 +131,22 @@ unsafe impl Host for Py3 {
 
     fn path(self, value: Value) -> Result<std::path::PathBuf> {
         errors::with_pyo3(self, |_| self.bound(value).extract()).script(self)
+    }
+
+    fn uuid(self, value: Value) -> Option<u128> {
+        static UUID: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        errors::with_pyo3(self, |py| {
+            let is_uuid = self.bound(value).is_instance(UUID.import(py, "uuid", "UUID").ok()?).ok()?;
+            is_uuid.then(|| self.bound(value).getattr("int").ok()?.extract().ok())?
+        })
+    }
+
+    fn method_of(self, object: Value, name: &str) -> Result<Option<Owned>> {
+        let object = self.bound(object);
+        let find = |_: Python<'_>| {
+            object.cast::<PyDict>().map_or_else(|_| object.getattr_opt(name), |dict| dict.get_item(name))
+        };
+        errors::with_pyo3(self, find).script(self)
     }
 
     fn constant_width(self, value: Value) -> Option<u32> {
@@ -287,6 +303,16 @@ unsafe impl Host for Py3 {
 
     fn new_function(self, function: Arc<Function>) -> Result<Owned> {
         function::new(self, function).script(self)
+    }
+
+    #[inline(always)]
+    fn bind_method(self, this: Value, method: &Method) -> Result<Owned> {
+        method::new(self, this, method)
+    }
+
+    #[inline(always)]
+    fn first_result(self, results: Owned) -> Owned {
+        results
     }
 
     fn new_type(self, ty: TypeRef<'_>) -> Result<Owned> {

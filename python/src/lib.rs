@@ -20,6 +20,7 @@ mod inspection;
 mod layouts;
 mod library;
 mod macros;
+mod method;
 mod numpy;
 mod operations;
 mod pickling;
@@ -38,6 +39,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     layouts::register(module)?;
     errors::register(module)?;
     data::register(module)?;
+    method::register(module)?;
     library::register(module)?;
     operations::register(module)?;
     module.add_function(wrap_pyfunction!(control::callback, module)?)?;

@@ -145,6 +145,30 @@ fn from_handle(pointer: Any) -> PyResult<Owned> {
     run(pointer.py(), |host| data::from_handle(host, pointer.as_ptr()))
 }
 
+/// A new object of a COM class, given by its GUID or ProgID, as a reference to one of its interfaces.
+#[pyfunction]
+fn create(clsid: Any, interface: Any) -> PyResult<Owned> {
+    run(clsid.py(), |host| call::create(host, clsid.as_ptr(), interface.as_ptr()))
+}
+
+/// A reference to another interface of a COM object.
+#[pyfunction]
+fn query(object: Any, interface: Any) -> PyResult<Owned> {
+    run(object.py(), |host| call::query(host, object.as_ptr(), interface.as_ptr()))
+}
+
+/// A C++ or COM object of a type, whose virtual methods are those of `object`.
+#[pyfunction]
+fn implement(r#type: Any, object: Any) -> PyResult<Owned> {
+    run(object.py(), |host| {
+        callbridge_core::implement::implement(
+            host,
+            TYPES.resolve(&host, r#type.as_ptr())?.get(),
+            object.as_ptr(),
+        )
+    })
+}
+
 /// A callable for a raw function pointer.
 #[pyfunction]
 #[pyo3(signature = (address, signature, *, blocking=None, fails_on=Given(None), free=None, encoding=None))]
@@ -200,5 +224,6 @@ fn last_error(value: Option<u32>) -> u32 {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module: new cast typed addressof address type_of sizeof alignof offsetof string bytes buffer)?;
+    add_functions!(module: create query implement)?;
     add_functions!(module: fields unpack gc free handle from_handle func va_arg map errno last_error)
 }

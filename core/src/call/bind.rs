@@ -161,7 +161,7 @@ pub(crate) fn ask_resolver<H: Host>(
 }
 
 #[inline]
-fn check_loaded(function: &Shape, address: usize) -> Result<()> {
+pub(super) fn check_loaded(function: &Shape, address: usize) -> Result<()> {
     function.process().unloaded_at(address).map_or(Ok(()), |library| {
         bail!(Lifetime, "the function at {address:#x} was in {library}, which was unloaded")
     })
@@ -203,6 +203,13 @@ impl<H: Host> Data<'_, H> {
         let address = if is_pointer { self.address() } else { access.site().read_address() };
         if address == 0 {
             bail!(Value, "this '{}' is NULL", self.ty());
+        }
+        let only = (args.count() == 1).then(|| Data::within(&self.host, args.get(0))).flatten();
+        if let Some(only) =
+            only.filter(|only| only.region().is_some_and(|region| region.resource == Resource::Guarded))
+            && let Some(left) = super::com::reference::before_raw_call(only, address)?
+        {
+            return Ok(self.host.one_result(left));
         }
         // The gate of its type's library guards only that library's own code.
         let is_guarded = function.namespace().holds(address)

@@ -36,6 +36,8 @@ pub(super) enum Hold<'a, H: Host> {
     Callback(Watch),
     /// Memory that a helper gets a copy of.
     Copied(Copied),
+    /// A `VARIANT` or a `SAFEARRAY` that was made for an argument.
+    Temporary(super::com::Temporary<H>),
 }
 
 /// All that one call holds.

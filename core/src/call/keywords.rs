@@ -38,7 +38,12 @@ impl Function {
                 bail!(Type, "{} got '{name}' twice", self.label());
             }
         }
-        match values.iter().position(Option::is_none) {
+        let required =
+            names.len().saturating_sub(if self.plan().is_safecall { 0 } else { self.plan().omissible });
+        while values.len() > required && values.last().is_some_and(Option::is_none) {
+            values.pop();
+        }
+        match values.iter().position(Option::is_none).map(|index| index - self.uncounted()) {
             Some(index) => bail!(Type, "{} lacks argument {}: {}", self.label(), index + 1, self.prototype()),
             None => Ok(values.into_iter().flatten().collect()),
         }

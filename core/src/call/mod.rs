@@ -6,6 +6,7 @@
 mod abroad;
 mod bind;
 mod bounds;
+pub(crate) mod com;
 mod format;
 pub(crate) mod frame;
 mod held;
@@ -14,6 +15,7 @@ mod jumps;
 mod keywords;
 mod lent;
 mod map;
+pub(crate) mod method;
 mod plain;
 mod results;
 mod run;
@@ -22,6 +24,8 @@ mod variadic;
 
 pub use bind::Options;
 pub(crate) use bind::ask_resolver;
+pub use com::{create, query};
 pub use map::map;
+pub use method::WithThis;
 pub use plain::routes;
 pub use variadic::va_arg;

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::abroad::copies;
+use super::com::reference;
 use super::frame::Frame;
 use super::held::Hold;
 use crate::convert::{self, pointer};
@@ -53,6 +54,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
                 Self { function, .. }
                     if form == Form::Pointer
                         && frame.plan.takes_only_numbers
+                        && !frame.plan.gives_reference
                         && function.free().is_none() =>
                 {
                     pointer::from_address(host, shape, place.read_address(), None)
@@ -65,6 +67,9 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
 
     #[inline(never)]
     fn with_outputs(&self) -> Result<H::Results> {
+        if let Some(guise) = self.function.guise().filter(|guise| guise.raises) {
+            return self.after_status(guise);
+        }
         let (mut values, result) = (SmallVec::<[H::Owned; 4]>::new(), &self.frame.plan.result);
         if result.form != Form::Void {
             values.push(self.load(result.shape(), self.frame.value(result), true)?);
@@ -98,7 +103,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         }
     }
 
-    fn owned_output(&self, slot: &Slot, made: &Made<H>) -> Result<H::Owned> {
+    pub(super) fn owned_output(&self, slot: &Slot, made: &Made<H>) -> Result<H::Owned> {
         let (target, value) = (slot.shape().inner(), self.host.borrow(&made.value));
         let data = Data::new(self.host, value, made.object());
         match (slot.length.or(made.object().length().filter(|_| slot.bound.is_some())), target.text_unit()) {
@@ -111,11 +116,23 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     }
 
     #[inline(never)]
-    fn load_pointer(&self, shape: &Shape, place: Place<'_>, frees: bool) -> Result<H::Owned> {
+    pub(super) fn load_pointer(&self, shape: &Shape, place: Place<'_>, frees: bool) -> Result<H::Owned> {
         let host = self.host;
         let loaded = match (place.read_address(), self.function.free().filter(|_| frees)) {
             (0, _) => Ok(host.null()),
             (address, Some(free)) => owned_pointer(host, shape, address, free),
+            (address, None)
+                if (self.frame.plan.gives_reference || self.frame.plan.has_outputs)
+                    && shape.is_reference() =>
+            {
+                // A name may say that it lends its object, against COM's rule.
+                let lends = self.function.name().is_some_and(|name| name.contains("NoAddRef"));
+                if lends {
+                    reference::shared(host, shape, address)
+                } else {
+                    reference::received(host, shape, address)
+                }
+            }
             (address, None) if shape.is_unusual => self.load_unusual_pointer(shape, address),
             (address, None) => self
                 .keeping_argument(shape, address)

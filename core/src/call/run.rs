@@ -48,8 +48,8 @@ impl Function {
         if plan.signature.variadic && args.count() >= plan.inputs {
             plan = variadic::plan_for(host, self, args, &mut uncached)?;
         }
-        if args.count() != plan.inputs {
-            return Err(self.wrong_count(args.count()));
+        if args.count() != plan.inputs || plan.is_safecall {
+            return self.call_otherwise(host, args);
         }
         let (mut room, mut spill, mut held) = (Room::new(), Vec::new(), Held::new(&host));
         let frame = room.frame(plan, &mut spill);
@@ -99,7 +99,12 @@ impl Function {
 
     #[cold]
     pub(super) fn wrong_count(&self, given: usize) -> Error {
-        let (wanted, least) = (self.plan().inputs, if self.signature().variadic { "at least " } else { "" });
+        let (wanted, given) = (self.plan().inputs - self.uncounted(), given.saturating_sub(self.uncounted()));
+        let least = match (self.signature().variadic, self.plan().omissible) {
+            (true, _) => "at least ".to_owned(),
+            (_, 0) => String::new(),
+            (_, omissible) => format!("from {} to ", wanted.saturating_sub(omissible)),
+        };
         let plural = if wanted == 1 { "" } else { "s" };
         error!(
             Type,
@@ -116,6 +121,7 @@ impl Function {
             1 + plan.arguments[..position].iter().filter(|slot| slot.direction != Direction::Out).count();
         let number =
             self.inline.as_ref().and_then(|inline| inline.argument_number(position)).unwrap_or(number);
+        let number = number.saturating_sub(self.uncounted());
         let name = plan.signature.params.get(position).and_then(|param| param.name.as_deref());
         let name = name.map(|name| format!(" '{name}'")).unwrap_or_default();
         error.at(format_args!(
@@ -137,6 +143,13 @@ pub(super) fn put<'a, H: Host>(
     held: &mut Held<'a, H>,
 ) -> Result<()> {
     let (host, shape, place) = (*held.host, slot.shape(), frame.value(slot));
+    let mut value = value;
+    if let Some(given) = value.filter(|_| slot.is_automation && slot.direction == Direction::In)
+        && let Some(made) = super::com::Temporary::new(host, shape, given)?
+    {
+        value = Some(host.borrow(&made.1));
+        held.others.push(Hold::Temporary(made));
+    }
     match value.filter(|_| slot.direction == Direction::In) {
         None => place.write_address(put_output(host, slot, position, frame.place, value, held)?),
         Some(value)

@@ -4,12 +4,12 @@
 
 use super::lenient::{self, Items};
 use super::number::{plain_f64, plain_int, store_plain};
-use super::{abroad, bit_field, check_buffer, count, initialise, text};
+use super::{abroad, bit_field, check_buffer, count, guid, initialise, text};
 use crate::host::{Fact, Host, TextKind, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site};
 use crate::process::Place;
 use crate::shape::{Form, Member, Shape, TypeRef};
-use crate::value::{Function, Object, Role};
+use crate::value::{Function, Object, Resource, Role};
 use crate::{Result, bail};
 
 /// A macro may be an initialiser, which only running it turns into a value. `interpret` implements this for every host.
@@ -307,6 +307,16 @@ pub(crate) fn fill_record<H: Host>(
         }
         Fact::Function(braces) if braces.is_initialiser() => {
             fill_record(host, record, site, host.borrow(&host.made_by(braces, record.into())?))
+        }
+        fact if guid::stands_for(record, fact) => guid::read(host, value).map(|guid| site.write(guid.0)),
+        Fact::Object(object)
+            if object.region().is_some_and(|it| it.resource == Resource::Guarded)
+                && record.ty().is_variant() =>
+        {
+            bail!(
+                Lifetime,
+                "this '{record}' frees what it holds, which a plain copy would share; assign it to the other's 'value'"
+            )
         }
         _ => {
             copy_whole(host, record, site, value, "a value of this type, or its fields in a list or by name")

@@ -7,6 +7,7 @@ pub(crate) mod abroad;
 pub(crate) mod aggregate;
 pub(crate) mod bit_field;
 mod buffer;
+pub(crate) mod guid;
 pub(crate) mod lenient;
 mod likeness;
 mod number;

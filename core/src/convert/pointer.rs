@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::abroad::{self, Way};
 use super::aggregate::initialised;
 use super::buffer::check_item;
-use super::{check_buffer, text, whole_number};
+use super::{check_buffer, guid, text, whole_number};
 use crate::host::{Buffer, Fact, Host, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site, callback};
 use crate::process::{Process, descend, is_doubtful};
@@ -148,6 +148,7 @@ pub(crate) fn resolve<'a, H: Host>(
             Pointee::Function(function)
         }
         Fact::Callable if target.form == Form::Function => Pointee::Script(host.callback_for(shape, value)?),
+        fact if guid::stands_for(target, fact) => Pointee::Made(initialised(host, target.into(), value)?),
         Fact::Text(given) if shape.is_bstr() => {
             let bstr = text::bstr(host, shape, given)?;
             Pointee::Bstr(Data::of(&host, host.borrow(&bstr))?.address(), bstr)
@@ -230,7 +231,12 @@ fn from_object<'a, H: Host>(data: Data<'a, H>, host: H, shape: &Shape) -> Result
         || may_point_to(target, element)
         || (target.is_raw() && (is_memory || own.is_raw()))
         || (data.role() == Role::Array && target.form == Form::Array && data.ty() == target.into());
-    if !fits || data.role() == Role::Number {
+    let base =
+        (!fits && way.is_none() && data.role() != Role::Array).then(|| own.offset_of_base(target)).flatten();
+    if let Some(offset @ 1..) = base {
+        return Ok(Pointee::Unboxed(data.address() + offset, Some(host.own(data.value))));
+    }
+    if (!fits && base.is_none()) || data.role() == Role::Number {
         let expected = format!("a pointer to '{}'", target.ty().unqualified());
         return Err(abroad::with_layout_hint(
             type_mismatch(host, &expected, target, data.value),
@@ -262,7 +268,12 @@ fn read_only<H: Host>(data: Data<'_, H>) -> Error {
 
 /// Whether a pointer to `target` may hold the address of a value of type `own`.
 fn may_point_to(target: &Shape, own: &Shape) -> bool {
-    target.matches(own) || (target.policy().loose_pointers && is_alike(target, own))
+    let is_large =
+        |a: &Shape, b: &Shape| matches!(a.form, Form::I64 | Form::U64) && b.ty().is_large_integer();
+    target.matches(own)
+        || is_large(target, own)
+        || is_large(own, target)
+        || (target.policy().loose_pointers && is_alike(target, own))
 }
 
 /// Whether a pointer to one may stand for a pointer to the other, though C would not allow it.

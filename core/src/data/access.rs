@@ -123,7 +123,11 @@ impl<H: Host> Data<'_, H> {
     /// The part of a complex number, the `value` of a box, or a field that a macro names.
     #[inline(never)]
     pub(crate) fn other_field(self, name: &[u8]) -> Result<H::Owned> {
+        if let Some(method) = self.method(name) {
+            return self.host.new_method(self.value, method);
+        }
         match self.locate(name)? {
+            Located::Automation => self.automation_value(),
             Located::Whole if self.role == Role::Array => Ok(self.host.own(self.value)),
             Located::Whole => self.read(0, self.target()),
             Located::Half(offset, shape) => self.read(offset, shape),
@@ -135,6 +139,7 @@ impl<H: Host> Data<'_, H> {
     pub(crate) fn set_other_field(self, name: &[u8], value: H::Value) -> Result<()> {
         let written = match self.locate(name)? {
             Located::Whole if self.role == Role::Array => self.write_array(0, self.ty(), value),
+            Located::Automation => self.set_automation_value(value),
             Located::Whole => self.write(0, self.target(), value),
             Located::Half(offset, shape) => self.write(offset, shape, value),
             Located::Member(member) => self.write_member(&member, value),
@@ -154,6 +159,7 @@ impl<H: Host> Data<'_, H> {
         }
         match (target.form, name) {
             _ if self.role == Role::Array => {}
+            (Form::Record, b"value") if target.ty().takes_script_values() => return Ok(Located::Automation),
             (Form::Record, _) => return target.member(name).map(Located::Member),
             (Form::Complex, b"re" | b"real") => return Ok(Located::Half(0, convert::half_of(target))),
             (Form::Complex, b"im" | b"imag") => {
@@ -312,6 +318,8 @@ impl<H: Host> Data<'_, H> {
 
 enum Located<'a> {
     Whole,
+    /// What a `GUID`, a `VARIANT` or a `SAFEARRAY` stands for.
+    Automation,
     Half(isize, &'a Shape),
     Member(Member),
 }

@@ -1,6 +1,8 @@
 //! Making C data from a type and a script's values.
 
+use crate::call::com::new_variants;
 use crate::convert::aggregate::{self, initialised};
+use crate::convert::guid;
 use crate::host::{Fact, Host};
 use crate::memory::{Data, boxed, with_tail, zeroed};
 use crate::shape::{Form, TypeRef};
@@ -23,6 +25,12 @@ pub fn new<H: Host>(host: H, ty: TypeRef<'_>, init: Option<H::Value>) -> Result<
     match init {
         None if ty.shape.form != Form::Array || ty.length.is_some() => Ok(zeroed(host, ty)?.value),
         None => bail!(Value, "'{ty}' needs a length, or items to count"),
+        Some(init)
+            if ty.shape.inner().is_variant
+                && let Some(made) = new_variants(host, ty, init)? =>
+        {
+            Ok(made)
+        }
         Some(init) => initialised(host, ty, init)
             .map(|made| made.value)
             .map_err(|error| error.at(format_args!("new {ty}"))),
@@ -72,6 +80,7 @@ fn is_whole_value<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<
     Ok(match host.inspect(value)? {
         Fact::Sequence(_) | Fact::Mapping => true,
         Fact::Function(function) => function.is_initialiser(),
+        fact if ty.shape.is_variant || guid::stands_for(ty.shape, fact) => true,
         Fact::Object(object) => object.shape().matches(ty.shape),
         Fact::Text(_) | Fact::Buffer => ty.shape.form == Form::Array,
         _ => false,

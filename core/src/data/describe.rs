@@ -84,6 +84,7 @@ impl<H: Host> Data<'_, H> {
 fn write_value(out: &mut String, shape: &Shape, place: Place<'_>) -> Result<()> {
     match shape.form {
         Form::Array => return write_array(out, shape.inner(), shape.length().unwrap_or(0), place),
+        Form::Record if shape.ty().is_guid() => _ = write!(out, "{}", crate::types::Guid(place.read())),
         Form::Record => return write_record(out, shape, place),
         Form::Pointer | Form::Text if place.read_address() == 0 => out.push_str("NULL"),
         Form::Pointer | Form::Text => _ = write!(out, "{:#x}", place.read_address()),

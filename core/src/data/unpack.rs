@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::characters::character_size;
 use super::exact_integer;
 use crate::convert::{self, bit_field, text};
-use crate::host::{Containers, Fact, mismatch};
+use crate::host::{Fact, Host, mismatch};
 use crate::memory::{Data, Site};
 use crate::process::descend;
 use crate::shape::{Form, Member, Shape, TypeRef};
@@ -35,7 +35,7 @@ impl Allowance {
 }
 
 /// A copy of C data as maps, lists, numbers and text. The pointers in it stay pointers.
-pub fn unpack<H: Containers>(host: H, value: H::Value) -> Result<H::Owned> {
+pub fn unpack<H: Host>(host: H, value: H::Value) -> Result<H::Owned> {
     let data = match host.inspect(value)? {
         Fact::Object(object) => Data::new(host, value, object),
         // A field may have given these.
@@ -77,7 +77,7 @@ struct Reader<H> {
     allowance: Allowance,
 }
 
-impl<H: Containers> Reader<H> {
+impl<H: Host> Reader<H> {
     fn value(&self, shape: &Shape, site: Site<'_, H>) -> Result<H::Owned> {
         let host = self.host;
         match shape.form {
@@ -123,7 +123,7 @@ impl<H: Containers> Reader<H> {
 }
 
 /// The members of a record as a list of maps, or a map of an enum's values. A pointer stands for its target.
-pub fn fields<H: Containers>(host: H, ty: TypeRef<'_>) -> Result<H::Owned> {
+pub fn fields<H: Host>(host: H, ty: TypeRef<'_>) -> Result<H::Owned> {
     let shape = if ty.shape.form.is_pointer() { ty.shape.inner() } else { ty.shape };
     match shape.ty().kind() {
         Kind::Enum(enumeration) => {
@@ -138,7 +138,7 @@ pub fn fields<H: Containers>(host: H, ty: TypeRef<'_>) -> Result<H::Owned> {
     }
 }
 
-fn member_map<H: Containers>(host: H, member: &Member) -> Result<H::Owned> {
+fn member_map<H: Host>(host: H, member: &Member) -> Result<H::Owned> {
     let mut entries = vec![
         ("name", host.new_text(member.name.as_bytes())?),
         ("type", host.new_type(member.shape().into())?),

@@ -23,7 +23,7 @@ pub(crate) use mismatch::type_mismatch;
 
 use crate::Result;
 use crate::gate::Threading;
-use crate::shape::{Shape, TypeRef};
+use crate::shape::{Method, Shape, TypeRef};
 use crate::value::{Function, Integer, Object};
 
 /// How a new [`Object`] relates to the memory that it shows.
@@ -82,7 +82,7 @@ pub trait Values: Threading + Copy + 'static {
 /// core operation that it was given to returns; if it came from [`Host::borrow`], for as long as
 /// the owned value lives. [`Threading::EXCLUSIVE`] and [`Host::allocate`] must keep their promises.
 #[allow(unsafe_code)]
-pub unsafe trait Host: Control {
+pub unsafe trait Host: Control + Containers {
     /// What a call gives back: no value, one or several.
     type Results;
     /// Keeps a [`Buffer`] in place.
@@ -92,6 +92,9 @@ pub unsafe trait Host: Control {
     const WHOLE_FLOATS_ARE_INTEGERS: bool;
     /// The largest allocation to keep inside a script object. Larger ones can be freed early.
     const INLINE_LIMIT: usize;
+
+    /// Whether a script's methods know their object. If not, they take it as their first argument.
+    const BINDS_METHODS: bool = true;
 
     /// The value as an integer, if it plainly is one. This probe and the next three are shortcuts
     /// for [`Host::inspect`]: they run no script code and may give `None` in rare cases.
@@ -124,6 +127,12 @@ pub unsafe trait Host: Control {
         false
     }
 
+    /// The number that a script's own UUID has.
+    fn uuid(self, _value: Self::Value) -> Option<u128> {
+        None
+    }
+    /// The function that a script's `object` has under `name`.
+    fn method_of(self, object: Self::Value, name: &str) -> Result<Option<Self::Owned>>;
     /// The width that [`Host::new_constant`] was given, if that made the value.
     fn constant_width(self, _value: Self::Value) -> Option<u32> {
         None
@@ -214,12 +223,20 @@ pub unsafe trait Host: Control {
     fn new_bytes(self, bytes: &[u8]) -> Result<Self::Owned>;
     /// A callable for a C function.
     fn new_function(self, function: Arc<Function>) -> Result<Self::Owned>;
+    /// A callable for `method` with the C data `this` as its object. It keeps `this` alive, and so the method.
+    fn bind_method(self, this: Self::Value, method: &Method) -> Result<Self::Owned>;
+    /// What a script gets for a `method` of `this`: the same, unless its calls pass the object themselves.
+    fn new_method(self, this: Self::Value, method: &Method) -> Result<Self::Owned> {
+        self.bind_method(this, method)
+    }
     /// A type object.
     fn new_type(self, ty: TypeRef<'_>) -> Result<Self::Owned>;
     /// The results of a `void` call.
     fn no_result(self) -> Self::Results;
     /// The results of a call that gives one value.
     fn one_result(self, value: Self::Owned) -> Self::Results;
+    /// The value in the `results` that a call has just given, if it gives one.
+    fn first_result(self, results: Self::Results) -> Self::Owned;
     /// The results of a call that gives several.
     fn many_results(self, values: impl ExactSizeIterator<Item = Self::Owned>) -> Result<Self::Results>;
 

@@ -17,7 +17,11 @@ impl<H: Host> Data<'_, H> {
         let owned = |region: &&Region| {
             !matches!(
                 region.resource,
-                Resource::Borrowed | Resource::Text | Resource::Variable | Resource::ThreadLocal
+                Resource::Borrowed
+                    | Resource::Noted
+                    | Resource::Text
+                    | Resource::Variable
+                    | Resource::ThreadLocal
             )
         };
         let Some(region) = self.object.region().filter(owned) else {

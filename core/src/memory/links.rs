@@ -56,7 +56,7 @@ impl<'a, H: Host> Holder<'a, H> {
                  the target yourself and store cast(\"void *\", address(target))"
             );
         }
-        Ok((owner.region.resource != Resource::Borrowed).then_some(Self {
+        Ok((!matches!(owner.region.resource, Resource::Borrowed | Resource::Noted)).then_some(Self {
             host,
             owner,
             entrance,
@@ -283,8 +283,10 @@ impl<H: Host> Data<'_, H> {
 impl<H: Host> Site<'_, H> {
     /// Whether a pointer that is stored here keeps its target alive, or else is refused.
     pub fn is_owned(self) -> bool {
-        self.owner
-            .is_some_and(|owner| owner.region.is_bounded() || owner.region.resource != Resource::Borrowed)
+        self.owner.is_some_and(|owner| {
+            owner.region.is_bounded()
+                || !matches!(owner.region.resource, Resource::Borrowed | Resource::Noted)
+        })
     }
 
     /// Stores the pointer `address` here, and keeps `target` alive for as long as the owner holds such a pointer.

@@ -54,6 +54,15 @@ impl Process {
         ))
     }
 
+    /// Loads one of the system's libraries into this process, for good.
+    pub fn open_beside(&self, name: &str) -> Result<Module> {
+        let origin = Origin::One(name.into());
+        Ok(match self.helper() {
+            Some(helper) => Module::Remote(helper.open_for_good(&origin, self.patience())?.into()),
+            None => Module::Local(loader::Module::open(&origin, &OpenOptions::default())?.into()),
+        })
+    }
+
     /// Loads a library where `placing` says.
     pub fn place(
         origin: &Origin,

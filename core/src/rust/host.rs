@@ -9,9 +9,10 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use rustc_hash::FxHashMap;
 
 use super::value::{Cell, Links, Value};
+use crate::call::WithThis;
 use crate::gate::Threading;
 use crate::host::{Arguments, Containers, Fact, Host, Ownership, Text, TextKind, Values};
-use crate::shape::{Shape, TypeRef, lock};
+use crate::shape::{Kept, Method, Shape, TypeRef, lock};
 use crate::value::{Function, Integer, Object};
 use crate::{Result, error};
 
@@ -211,6 +212,20 @@ unsafe impl Host for Rust {
 
     fn new_function(self, function: Arc<Function>) -> Result<Value> {
         Ok(Value::Function(function))
+    }
+
+    fn bind_method(self, this: Handle, method: &Method) -> Result<Value> {
+        let (this, method) = (self.own(this), Kept::new(method));
+        Ok(Value::callable(move |args| method.get().call(self, WithThis(Handle::of(&this), args))))
+    }
+
+    fn method_of(self, object: Handle, name: &str) -> Result<Option<Value>> {
+        let Value::Map(entries) = object.get() else { return Ok(None) };
+        Ok(entries.iter().find(|(key, _)| key.as_str() == Some(name)).map(|(_, function)| function.clone()))
+    }
+
+    fn first_result(self, results: Value) -> Value {
+        results
     }
 
     fn new_type(self, ty: TypeRef<'_>) -> Result<Value> {

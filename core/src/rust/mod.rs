@@ -143,6 +143,11 @@ impl Library {
         callback::new(Rust, self.ty(ty)?, Handle::of(function), &options)
     }
 
+    /// An object of the class `ty`, whose virtual methods are the closures in the [`Value::map`] `methods`.
+    pub fn implement(&self, ty: &str, methods: &Value) -> Result<Value> {
+        crate::implement::implement(Rust, self.ty(ty)?, Handle::of(methods))
+    }
+
     /// A `void *` that stands for `subject`, and keeps it alive. [`Value::from_handle`] gives it back.
     pub fn handle(&self, subject: &Value) -> Result<Value> {
         data::handle(Rust, self.0.namespace(), Handle::of(subject))

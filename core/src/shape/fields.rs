@@ -118,6 +118,13 @@ impl Shape {
     pub fn member(&self, name: &[u8]) -> Result<Member> {
         let fields = self.fields().map_err(|reason| match reason.kind() {
             ErrorKind::Type => error!(Field, "{reason}"),
+            _ if self.methods().is_some() => {
+                error!(
+                    Field,
+                    "{}; its fields cannot be used: {reason}",
+                    self.no_such_field(&String::from_utf8_lossy(name))
+                )
+            }
             _ => reason,
         })?;
         if let Some(member) = fields.get(name) {
@@ -138,12 +145,18 @@ impl Shape {
     }
 
     fn no_such_field(&self, name: &str) -> Error {
-        let names = || self.fields().into_iter().flat_map(Fields::named).map(|member| &*member.name);
+        let methods = self.methods().map(|methods| methods.names()).unwrap_or_default();
+        let fields = || self.fields().into_iter().flat_map(Fields::named).map(|member| &*member.name);
+        let names = || fields().chain(methods.iter().copied());
         let mut hint = did_you_mean(name, names());
         if hint.is_empty() && (1..=12).contains(&names().count()) {
             hint = format!("; it has {}", names().collect::<Vec<_>>().join(", "));
         }
-        error!(Field, "'{self}' has no field '{name}'{hint}")
+        error!(
+            Field,
+            "'{self}' has no field{} '{name}'{hint}",
+            if methods.is_empty() { "" } else { " or method" }
+        )
     }
 }
 

@@ -11,6 +11,7 @@ mod form;
 mod handle;
 mod kept;
 mod libraries;
+mod methods;
 mod namespace;
 mod plan;
 mod step;
@@ -22,6 +23,8 @@ pub use fields::{Fields, Member};
 pub use form::Form;
 pub use handle::{CType, Named, TypeRef};
 pub(crate) use kept::Kept;
+pub(crate) use methods::{Action, Chore, Guise, Overload, Quick};
+pub use methods::{Method, Methods};
 pub use namespace::Namespace;
 pub(crate) use namespace::lock;
 pub(crate) use plan::{CELL_BYTES, LIST_BYTES, Plan, STACK_FRAME, Shortcut, Slot, Variants};
@@ -61,6 +64,8 @@ pub struct Shape {
     pub(crate) is_unusual: bool,
     /// Whether it is a pointer that stands for what it points to.
     pub is_reference: bool,
+    /// Whether it is named as COM's `VARIANT`.
+    pub(crate) is_variant: bool,
     /// How text is held in an array of it, if it is a byte or `void`.
     pub(crate) encoding: Encoding,
     /// The least and greatest `i64` that it holds. The range is empty unless it is an integer.
@@ -72,6 +77,7 @@ pub struct Shape {
     inner: Option<Kept<Shape>>,
     footprint: OnceLock<Footprint>,
     fields: OnceLock<Fields>,
+    methods: OnceLock<Box<Methods>>,
     pointer: OnceLock<Kept<Shape>>,
     array: OnceLock<Kept<Shape>>,
     const_pointer: OnceLock<Kept<Shape>>,
@@ -99,6 +105,7 @@ impl Shape {
             is_unusual: is_remote || (form == Form::Pointer && ty.is_named(&["BSTR"])),
             is_const: ty.is_const(),
             is_reference: ty.is_reference() && namespace.policy.follows_references,
+            is_variant: ty.is_record_named("VARIANT") && namespace.policy == Policy::default(),
             encoding: encoding_of(namespace, &ty).within(&namespace.process),
             range,
             identity,
@@ -106,6 +113,7 @@ impl Shape {
             inner,
             footprint: OnceLock::new(),
             fields: OnceLock::new(),
+            methods: OnceLock::new(),
             pointer: OnceLock::new(),
             array: OnceLock::new(),
             const_pointer: OnceLock::new(),
@@ -291,6 +299,13 @@ impl Shape {
     #[inline]
     pub(crate) fn is_bstr(&self) -> bool {
         self.inner().form == Form::U16 && self.form == Form::Pointer && self.ty.is_named(&["BSTR"])
+    }
+
+    /// Whether it is a `VARIANT` or a `SAFEARRAY`, which script values stand for.
+    pub(crate) fn is_automation(&self) -> bool {
+        self.form == Form::Record
+            && (self.ty.is_variant() || self.ty.is_safe_array())
+            && *self.policy() == Policy::default()
     }
 
     /// Whether it is Windows' `BYTE`, which says nothing of the text that it may hold.

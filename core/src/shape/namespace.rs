@@ -11,7 +11,7 @@ use super::constants::Constants;
 use super::{Kept, Named, Shape, Step, TypeRef};
 use crate::gate::{Gate, Threading};
 use crate::policy::Policy;
-use crate::process::{Encoding, Helper, OpenOptions, Origin, Process, ThreadLocal};
+use crate::process::{Code, Encoding, Helper, Module, OpenOptions, Origin, Process, ThreadLocal};
 use crate::scope::Scope;
 use crate::types::{Float, Int, Kind, Type};
 use crate::{Result, Target, bail};
@@ -55,6 +55,10 @@ pub struct Namespace {
     /// The addresses of its variables for which the interpreter holds links.
     pub(crate) linked_variables: Mutex<Vec<usize>>,
     pub(super) constants: Mutex<Constants>,
+    /// Its library, which exports the methods that are not virtual.
+    pub(crate) module: OnceLock<Arc<Module>>,
+    /// The functions of Windows that were called for COM's sake, with their types.
+    pub(crate) system: Mutex<FxHashMap<&'static str, (Kept<Shape>, Code)>>,
     this: Weak<Self>,
 }
 
@@ -142,6 +146,8 @@ impl Namespace {
                 images: Vec::new(),
                 linked_variables: Mutex::default(),
                 constants: Mutex::default(),
+                module: OnceLock::new(),
+                system: Mutex::default(),
                 this: Weak::clone(this),
             };
             configure(&mut namespace);

@@ -49,6 +49,8 @@ pub(crate) struct Slot {
     pub non_null: bool,
     /// Whether C could store, through this pointer, a pointer to what another argument holds.
     pub may_receive: bool,
+    /// Whether it is or points to a `VARIANT` or a `SAFEARRAY`.
+    pub is_automation: bool,
     /// The `N` of a parameter written `T name[N]`.
     pub length: Option<usize>,
     /// A length that other arguments give.
@@ -84,6 +86,12 @@ pub(crate) struct Plan {
     pub has_receivers: bool,
     /// Whether any of its arguments has a [`Slot::bound`].
     pub has_bounds: bool,
+    /// How many of its last arguments may be left out, to come back as results.
+    pub omissible: usize,
+    /// Whether [`Plan::signature`] is what a `safecall` function really is.
+    pub is_safecall: bool,
+    /// Whether its result is a reference to a COM object.
+    pub gives_reference: bool,
     pub frame_size: usize,
     pub frame_align: usize,
     /// Whether its frame can lie on the stack.
@@ -128,6 +136,13 @@ impl Variants {
 impl Plan {
     pub fn new(namespace: &Namespace, signature: Arc<Signature>, variadic: &[&Shape]) -> Result<Self> {
         let types: Vec<Type> = variadic.iter().map(|shape| shape.ty().clone()).collect();
+        let real = signature.behind_safecall(namespace.target());
+        let omissible = match &real {
+            Some(real) => real.params.len() - signature.params.len(),
+            None if namespace.policy == Default::default() => signature.omissible(),
+            None => 0,
+        };
+        let (is_safecall, signature) = (real.is_some(), real.map_or(signature, Arc::new));
         let (caller, passage) = namespace.process.caller(&signature, &types)?;
         let placement = caller.placement();
         let mut frame_size = placement.frame.size as usize;
@@ -148,6 +163,9 @@ impl Plan {
             is_plain: false,
             fits_stack: false,
             has_receivers: false,
+            omissible,
+            is_safecall,
+            gives_reference: result.shape().is_reference(),
             inputs: arguments.iter().filter(|slot| slot.direction != Direction::Out).count(),
             takes_only_numbers: arguments.iter().all(|slot| slot.form.is_arithmetic()),
             has_outputs: arguments.iter().any(|slot| slot.direction != Direction::In),
@@ -172,7 +190,7 @@ impl Plan {
         }
         // All of a helper's frame is sent, so it must start as zeros, which the stack's room does not.
         plan.fits_stack = plan.frame_size <= STACK_FRAME && plan.frame_align <= 16 && plan.passage.is_none();
-        plan.is_plain = plan.can_be_plain();
+        plan.is_plain = plan.can_be_plain() && !is_safecall;
         Ok(plan)
     }
 
@@ -214,6 +232,12 @@ impl Plan {
     fn can_be_plain(&self) -> bool {
         let has_shortcuts = self.arguments.iter().all(|slot| slot.shortcut != Shortcut::None);
         has_shortcuts && self.result_is_whole && self.fits_stack && !self.signature.variadic
+    }
+
+    /// The number of arguments, if shortcuts alone can make a call; else `usize::MAX`.
+    #[inline(always)]
+    pub fn plain_count(&self) -> usize {
+        if self.is_plain { self.arguments.len() } else { usize::MAX }
     }
 
     /// Whether the arguments from `first` on have exactly these types.
@@ -294,5 +318,6 @@ fn slot(
         cell,
         list_room: None,
         may_receive: false,
+        is_automation: shape.inner().is_automation(),
     })
 }

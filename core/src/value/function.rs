@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Failure;
 use crate::gate::{Threading, Use};
 use crate::process::{Code, Encoding};
-use crate::shape::{Kept, Namespace, Plan, Shape};
+use crate::shape::{Guise, Kept, Namespace, Plan, Shape};
 use crate::types::{Direction, Format, Kind, Name, Signature, Type};
 use crate::{Error, Result, bail, error};
 
@@ -25,6 +25,7 @@ pub struct Function {
     pub(crate) inline: Option<Arc<dyn Inline>>,
     /// What a bound function has, with its own hold on the namespace.
     binding: Option<Box<(Binding, Arc<Namespace>)>>,
+    guise: Option<Kept<Guise>>,
 }
 
 /// What a function has that a bare function pointer does not.
@@ -91,6 +92,28 @@ impl Function {
         work(&Self::unbound(shape, plan, code))
     }
 
+    /// Like [`Function::lend`], in a `guise`.
+    #[inline(always)]
+    pub(crate) fn lend_as<R>(
+        (shape, plan, code): (&Shape, &Plan, Code),
+        guise: &Guise,
+        work: impl FnOnce(&Self) -> R,
+    ) -> R {
+        let mut function = std::mem::ManuallyDrop::new(Self::unbound(shape, plan, code));
+        function.guise = Some(Kept::new(guise));
+        work(&function)
+    }
+
+    #[inline(always)]
+    pub(crate) fn guise(&self) -> Option<&Guise> {
+        self.guise.as_ref().map(Kept::get)
+    }
+
+    /// How many of its first arguments messages do not count: a method's object.
+    pub(crate) fn uncounted(&self) -> usize {
+        self.guise().is_some_and(|guise| guise.has_this).into()
+    }
+
     #[inline(always)]
     fn unbound(shape: &Shape, plan: &Plan, code: Code) -> Self {
         Self {
@@ -98,12 +121,13 @@ impl Function {
             code,
             shape: Kept::new(shape),
             blocking: shape.namespace().blocking,
-            plain_count: if plan.is_plain { plan.arguments.len() } else { usize::MAX },
+            plain_count: plan.plain_count(),
             namespace: Kept::new(shape.namespace()),
             format: plan.signature.format,
             sentinel: plan.signature.sentinel,
             inline: None,
             binding: None,
+            guise: None,
         }
     }
 
@@ -136,12 +160,15 @@ impl Function {
 
     /// Its signature.
     pub fn signature(&self) -> &Signature {
-        &self.plan().signature
+        self.shape().ty().signature().filter(|_| self.plan().is_safecall).unwrap_or(&self.plan().signature)
     }
 
     /// Its name, if it has one.
     pub fn name(&self) -> Option<&str> {
-        self.binding.as_ref()?.0.names.name.as_deref()
+        self.binding
+            .as_ref()
+            .map_or(self.guise().map(|guise| &guise.name), |binding| Some(&binding.0.names.name))?
+            .as_deref()
     }
 
     /// Its name, to keep.
@@ -161,8 +188,17 @@ impl Function {
 
     /// Its C prototype.
     pub fn prototype(&self) -> String {
-        let definition = self.inline.as_ref().and_then(|inline| inline.definition());
-        definition.unwrap_or_else(|| self.shape().ty().declaration(self.name().unwrap_or("")))
+        if let Some(definition) = self.inline.as_ref().and_then(|inline| inline.definition()) {
+            return definition;
+        }
+        let outline = self
+            .shape()
+            .ty()
+            .signature()
+            .filter(|_| self.uncounted() > 0)
+            .map(|method| method.without_this());
+        let outline = outline.map(|outline| Type::new(Kind::Function(outline.into())));
+        outline.as_ref().unwrap_or(self.shape().ty()).declaration(self.name().unwrap_or(""))
     }
 
     /// Its prototype and where that came from, as help for people.

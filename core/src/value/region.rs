@@ -22,6 +22,8 @@ pub(crate) enum Resource {
     Heap(u8),
     /// The memory of a script's buffer, or what another FFI's pointer leads to.
     Borrowed,
+    /// C's memory, of unknown bounds. Its owner only carries the core's notes on it.
+    Noted,
     /// The memory of a script's string.
     Text,
     /// A library's variable.

@@ -79,6 +79,7 @@ slots! {
         let field = field_name(&host, name)?;
         match this.find(field) {
             Some(member) => this.read_member(member),
+            None if let Some(method) = this.method(field) => host.bind_method(this.value(), method),
             None if field.starts_with(b"_") => host.take(ffi::PyObject_GenericGetAttr(this.value(), name)),
             None => this.field(field),
         }
@@ -127,11 +128,15 @@ slots! {
     }
     fn get_buffer(host, this, view: *mut ffi::Py_buffer, flags: c_int) -> c_int { buffer::fill(host, this, view, flags) }
     fn dir(host, this, _: Value) -> Value {
-        let names = match this.target().fields() {
+        let mut names = match this.target().fields() {
             _ if this.role() == Role::Array => Vec::new(),
             Ok(fields) => fields.named().iter().map(|member| &*member.name).collect(),
             Err(_) => Vec::from_iter(this.target().size().is_ok().then_some("value")),
         };
+        if this.role() != Role::Array {
+            names.extend(this.target().methods().map(|methods| methods.names()).unwrap_or_default());
+            names.extend(this.target().ty().takes_script_values().then_some("value"));
+        }
         PyList::new(host.py(), names).map(Bound::into_any).script(host)
     }
     fn copy(host, this, _: Value) -> Value { this.duplicate() }

@@ -1,6 +1,7 @@
 //! What is in a library: ELF, PE and Mach-O files, archives, import libraries and `.def` files, of any
 //! processor on any host.
 
+pub mod cxx;
 pub mod demangle;
 mod exports;
 pub mod file;

@@ -90,11 +90,8 @@ impl Method {
 
     /// The signature that scripts see, which has no `this`. Microsoft's destructor also hides a flag.
     pub fn outline(&self) -> Option<Signature> {
-        let mut signature = self.signature()?.without_first();
-        if self.is_destructor() {
-            signature = Signature::new(Type::new(Kind::Void), Vec::new());
-        }
-        Some(Signature { convention: Default::default(), result_follows_this: false, ..signature })
+        let outline = self.signature()?.without_this();
+        Some(if self.is_destructor() { Signature { params: Vec::new(), ..outline } } else { outline })
     }
 
     /// Its declaration as scripts see it.
@@ -158,6 +155,17 @@ impl Class {
             method.and_then(Method::signature).is_some_and(|signature| signature.params.len() == params)
         };
         (0..).zip(UNKNOWN_METHODS.into_iter().zip([3, 1, 1])).all(has)
+    }
+
+    /// Whether it is `IDispatch`, or extends that.
+    pub fn is_dispatch(&self) -> bool {
+        let has = |(slot, name): (u32, &str)| self.at_slot(slot).is_some_and(|method| &*method.name == name);
+        self.is_counted() && [(5, "GetIDsOfNames"), (6, "Invoke")].into_iter().all(has)
+    }
+
+    /// Whether another of its methods has the name of `method`.
+    pub fn is_overloaded(&self, method: &Method) -> bool {
+        self.methods.iter().filter(|other| other.name == method.name).nth(1).is_some()
     }
 
     /// The class that a C struct is, if its first member points to a table of functions that take the struct.

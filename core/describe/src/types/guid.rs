@@ -9,6 +9,11 @@ use super::Type;
 pub struct Guid(pub [u8; 16]);
 
 impl Guid {
+    /// That of `IUnknown`.
+    pub const UNKNOWN: Self = Self::from_number(0x00000000_0000_0000_C000_000000000046);
+    /// That of `IDispatch`.
+    pub const DISPATCH: Self = Self::from_number(0x00020400_0000_0000_C000_000000000046);
+
     /// The one whose hexadecimal digits, as they are written, make `number`.
     pub const fn from_number(number: u128) -> Self {
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = number.to_be_bytes();

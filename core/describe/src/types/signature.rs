@@ -132,9 +132,10 @@ impl Signature {
         Self { result_follows_this: is_microsoft && self.result.as_record().is_some(), ..self }
     }
 
-    /// The same signature without its first parameter, for people.
-    pub(super) fn without_first(&self) -> Self {
-        let mut rest = Self { params: self.params.iter().skip(1).cloned().collect(), ..self.clone() };
+    /// A method's signature as scripts see it, with nothing of how it is called.
+    pub fn without_this(&self) -> Self {
+        let params = self.params.iter().skip(1).cloned().collect();
+        let mut rest = Self { params, convention: Convention::C, result_follows_this: false, ..self.clone() };
         rest.renumber(|index| index.saturating_sub(1));
         rest
     }

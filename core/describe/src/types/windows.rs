@@ -109,7 +109,8 @@ impl Type {
         self.as_int().is_some() && self.is_named(&["HRESULT"])
     }
 
-    fn is_record_named(&self, wanted: &str) -> bool {
+    /// Whether it is a record with this name, or with a tag such as `tagNAME`.
+    pub fn is_record_named(&self, wanted: &str) -> bool {
         self.as_record().is_some_and(|record| names(record).any(|name| name == wanted))
     }
 }
@@ -119,22 +120,53 @@ impl Signature {
     pub fn omissible(&self) -> usize {
         let is_com = self.result.is_hresult() && !self.variadic;
         let is_marked = self.params.iter().any(|param| param.direction != Direction::In);
-        self.params.iter().rev().take_while(|param| is_com && !is_marked && param.may_be_output()).count()
+        if !is_com || is_marked {
+            return 0;
+        }
+        // After a count, a pointer may lead to that many, unless it is named as a count itself.
+        let counts = |param: &Param| param.ty.as_int().is_some() && param.names_a_count();
+        let is_single = |index: usize| {
+            let own = &self.params[index];
+            own.bound.is_some()
+                || own.length.is_some()
+                || own.names_a_count()
+                || !self.params[..index].iter().any(counts)
+        };
+        let is_object =
+            |param: &Param| param.name.as_ref().is_some_and(|it| it.starts_with("pp") && !it.ends_with('s'));
+        let is_output = |&index: &usize| {
+            self.params[index].may_be_output() && (is_single(index) || is_object(&self.params[index]))
+        };
+        (0..self.params.len()).rev().take_while(is_output).count()
     }
 }
 
 impl Param {
+    /// The lower-case letters that its name starts with, which by Windows' custom say what it is.
+    fn prefix(&self) -> &str {
+        let name = self.name.as_deref().unwrap_or_default();
+        &name[..name.find(|it: char| !it.is_ascii_lowercase()).unwrap_or(name.len())]
+    }
+
+    fn names_a_count(&self) -> bool {
+        const WORDS: [&str; 9] =
+            ["count", "num", "size", "len", "fetched", "read", "written", "actual", "needed"];
+        let name = self.name.as_deref().unwrap_or_default().to_ascii_lowercase();
+        let prefix = self.prefix().strip_prefix('p').unwrap_or(self.prefix());
+        ["c", "cb", "cch", "celt"].contains(&prefix)
+            || name == "n"
+            || WORDS.iter().any(|word| name.contains(word))
+    }
+
     /// Whether C may store a result through it, and it is known how much.
     fn may_be_output(&self) -> bool {
         let Some(pointee) = self.ty.pointee().filter(|pointee| !pointee.is_const()) else { return false };
         if self.bound.is_some() || self.length.is_some() {
             return true;
         }
-        // By Windows' custom these prefixes mark an array, whose length is then in another parameter.
-        let name = self.name.as_deref().unwrap_or_default();
-        let (prefix, _) = name.split_at(name.find(|it: char| !it.is_ascii_lowercase()).unwrap_or(name.len()));
-        let is_array =
-            ["rg", "prg"].iter().any(|it| prefix.starts_with(it)) || ["a", "ap", "pa"].contains(&prefix);
+        let prefix = self.prefix();
+        let is_array = ["rg", "prg"].iter().any(|it| prefix.starts_with(it))
+            || (["a", "ap", "pa"].contains(&prefix) && self.name.as_deref() != Some(prefix));
         match pointee.kind() {
             _ if is_array || self.ty.is_reference() => false,
             Kind::Record(record) => {

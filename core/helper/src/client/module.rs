@@ -71,6 +71,12 @@ impl Helper {
         })
     }
 
+    /// Loads a library that stays, and that does not keep the helper from exiting with its last other one.
+    pub fn open_for_good(self: &Arc<Self>, origin: &Origin, patience: Patience) -> Result<Module> {
+        self.open(origin, &OpenOptions::default(), patience)
+            .inspect(|_| _ = self.modules.fetch_sub(1, Relaxed))
+    }
+
     fn abandon_dropped(&self) -> Result<()> {
         let dropped = std::mem::take(&mut *lock(&self.dropped));
         if dropped.is_empty() { Ok(()) } else { self.ask(&Request::Abandon(dropped)) }

@@ -1,6 +1,5 @@
 //! Libraries in this process: opening them, finding their symbols, and unloading them.
 
-mod cxx;
 mod dependency_folders;
 #[cfg(target_os = "linux")]
 mod empty_library;

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 
-use super::{Content, Key, cxx};
-use crate::binary::Printable;
+use super::{Content, Key};
 use crate::binary::demangle::{self, Decorated};
+use crate::binary::{Printable, cxx};
 use crate::suggest::did_you_mean;
 use crate::target::{Arch, Os};
 use crate::types::{Convention, Int, Signature, Type};
@@ -83,7 +83,7 @@ impl dyn Symbols + '_ {
     fn named_function(&self, name: &str, signature: &Signature) -> Result<usize> {
         if let Some(address) = self.c_function(name, signature)? {
             // The C library's `log` must not hide a C++ function of that name in the library itself.
-            let own_overload = || self.symbol(Key::Name(cxx::choose(name, signature, self).ok()??));
+            let own_overload = || self.symbol(Key::Name(self.overload(name, signature).ok()??));
             return Ok(if self.owns(address) { address } else { own_overload().unwrap_or(address) });
         }
         let mut suffixes = signature.types().filter_map(text_suffix);
@@ -92,7 +92,7 @@ impl dyn Symbols + '_ {
         {
             return Ok(address);
         }
-        if let Some(symbol) = cxx::choose(name, signature, self)?
+        if let Some(symbol) = self.overload(name, signature)?
             && let Some(address) = self.c_function(symbol, signature)?
         {
             return Ok(address);
@@ -110,6 +110,10 @@ impl dyn Symbols + '_ {
             Key::Name(name),
             variants.iter().map(|variant| Key::Name(variant).to_string()).collect::<Vec<_>>().join(" or "),
         )
+    }
+
+    fn overload(&self, name: &str, signature: &Signature) -> Result<Option<&str>> {
+        cxx::choose(name, signature, (self.name(), self.export_names(), self.target()))
     }
 
     /// The export that is `name`, or `name` with a decoration, and its address.

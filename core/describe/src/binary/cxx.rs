@@ -3,11 +3,10 @@
 //! Each overload is demangled, and its parameters are read back far enough to compare with C types:
 //! a base type under some pointers. A reference counts as a pointer.
 
-use callbridge_describe::int_name;
-
-use super::Symbols;
-use crate::binary::{Printable, demangle};
-use crate::target::Arch;
+use super::demangle::Decorated;
+use super::{Printable, demangle};
+use crate::int_name;
+use crate::target::{Arch, Os};
 use crate::types::{Convention, Float, Int, Kind, Signature, Type};
 use crate::{Result, Target, bail};
 
@@ -137,6 +136,37 @@ impl Overload<'_> {
         Some((&rest[..open], &rest[open + 1..], qualifiers))
     }
 
+    /// Whether it takes `this`. Microsoft's names say so. Itanium's do only for a const one, so there it does if
+    /// `signature` has one parameter more.
+    fn has_this(&self, signature: &Signature, enclosing: &Enclosing) -> Option<bool> {
+        let (head, list, qualifiers) = self.parts()?;
+        let count =
+            split_outside(list, ',').filter(|param| !["", "void", "..."].contains(&param.trim())).count();
+        Some(match self.symbol.starts_with('?') {
+            true => {
+                ["public:", "protected:", "private:"].iter().any(|s| head.starts_with(s))
+                    && !head.contains(" static ")
+            }
+            false => {
+                qualifiers.contains("const")
+                    || enclosing.name.is_some() && signature.params.len() == count + 1
+            }
+        })
+    }
+
+    /// `signature` with what its compiler does for a method, if this is one.
+    fn as_method(&self, signature: &Signature, enclosing: &Enclosing, target: Target) -> Option<Signature> {
+        let (head, is_microsoft) = (self.parts()?.0, self.symbol.starts_with('?'));
+        let own = match CONVENTIONS.iter().find(|(word, _)| is_microsoft && head.contains(word)) {
+            Some((_, stated)) => target.convention(*stated),
+            None if signature.variadic || Decorated::parse(self.symbol).is_some() => Convention::C,
+            None => target.method_convention(),
+        };
+        let convention = if signature.convention == Convention::C { own } else { signature.convention };
+        let method = Signature { convention, ..signature.clone() }.as_method(is_microsoft);
+        self.has_this(signature, enclosing)?.then_some(method)
+    }
+
     /// How well `signature` fits, worst parameter first.
     fn fit(&self, signature: &Signature, enclosing: &Enclosing, target: Target) -> Option<Vec<Fit>> {
         let (head, list, qualifiers) = self.parts()?;
@@ -146,22 +176,14 @@ impl Overload<'_> {
         let mut types = signature.params.iter().map(|param| &param.ty);
         let mut fits = Vec::new();
 
-        // Microsoft's names say whether there is a `this`. Itanium's do not, except for a const one.
         let is_microsoft = self.symbol.starts_with('?');
-        let has_this = match is_microsoft {
-            true => {
-                ["public:", "protected:", "private:"].iter().any(|s| head.starts_with(s))
-                    && !head.contains(" static ")
-            }
-            false => {
-                qualifiers.contains("const") || enclosing.name.is_some() && types.len() == params.len() + 1
-            }
-        };
-        if has_this {
-            let this = Spelled::parse(&format!("{} *", enclosing.name?)).fit(types.next()?, target)?;
+        if self.has_this(signature, enclosing)? {
+            let given = types.next()?;
+            let this = Spelled::parse(&format!("{} *", enclosing.name?)).fit(given, target)?;
             let is_certain =
                 is_microsoft || enclosing.is_class || qualifiers.contains("const") || this <= Fit::Qualifiers;
-            fits.push(is_certain.then_some(Fit::Exact)?);
+            let is_alike = given.pointee().is_some_and(Type::is_const) == qualifiers.contains("const");
+            fits.push(is_certain.then_some(if is_alike { Fit::Exact } else { Fit::Qualifiers })?);
         }
         if types.len() != params.len() || variadic != signature.variadic {
             return None;
@@ -192,14 +214,54 @@ struct Enclosing<'a> {
     is_class: bool,
 }
 
+impl<'a> Enclosing<'a> {
+    fn of(name: &'a str, exports: &[String]) -> Self {
+        let path = name.rsplit_once("::").map(|(path, _)| path);
+        let last = path.and_then(|path| path.rsplit("::").next());
+        let has_own = |(path, last): (&str, &str)| {
+            ["", "~"].iter().any(|sign| !overloads(&format!("{path}::{sign}{last}"), exports).is_empty())
+        };
+        Self { name: last, is_class: path.zip(last).is_some_and(has_own) }
+    }
+}
+
+fn overloads<'a>(name: &str, exports: &'a [String]) -> Vec<Overload<'a>> {
+    let symbols = exports.iter().filter(|symbol| demangle::is_mangling_of(symbol, name));
+    symbols
+        .filter_map(|symbol| Some(Overload { symbol, declaration: demangle::declaration(symbol)? }))
+        .collect()
+}
+
+/// Whether [`as_method`] can have anything to say about `name`. It needs no exports to tell.
+pub fn may_be_method(name: &str, target: Target) -> bool {
+    target.os == Os::Windows && (name.contains("::") || name.starts_with('?') || name.starts_with("_ZN"))
+}
+
+/// How to call `name`, which is qualified or mangled, if it is a method that a script wrote as the function
+/// `signature`. On Windows a method has another convention, or returns a record in another way.
+pub fn as_method(name: &str, signature: &Signature, exports: &[String], target: Target) -> Option<Signature> {
+    if let Some((declaration, plain)) = demangle::declaration(name).zip(demangle::plain_name(name)) {
+        return Overload { symbol: name, declaration }.as_method(
+            signature,
+            &Enclosing::of(&plain, exports),
+            target,
+        );
+    }
+    let enclosing = Enclosing::of(name, exports);
+    let fitting = overloads(name, exports).into_iter().filter_map(|overload| {
+        let method = overload.as_method(signature, &enclosing, target);
+        Some((overload.fit(method.as_ref().unwrap_or(signature), &enclosing, target)?, method))
+    });
+    fitting.min_by(|a, b| a.0.cmp(&b.0))?.1
+}
+
 /// The symbol of the one overload of `name` that `signature` fits best; `None` if there is no such name.
-pub fn choose<'a>(name: &str, signature: &Signature, module: &'a dyn Symbols) -> Result<Option<&'a str>> {
-    let symbols = |name: &str| -> Vec<&'a String> {
-        module.export_names().iter().filter(|symbol| demangle::is_mangling_of(symbol, name)).collect()
-    };
-    let overload =
-        |symbol: &'a String| Some(Overload { symbol, declaration: demangle::declaration(symbol)? });
-    let mut overloads: Vec<_> = symbols(name).into_iter().filter_map(overload).collect();
+pub fn choose<'a>(
+    name: &str,
+    signature: &Signature,
+    (library, exports, target): (&str, &'a [String], Target),
+) -> Result<Option<&'a str>> {
+    let mut overloads = overloads(name, exports);
     // A constructor or destructor has several symbols. The one for a complete object is the one to call.
     overloads.sort_by_key(|overload| {
         (overload.declaration.clone(), !["C1E", "D1E"].iter().any(|s| overload.symbol.contains(s)))
@@ -211,14 +273,8 @@ pub fn choose<'a>(name: &str, signature: &Signature, module: &'a dyn Symbols) ->
         return Ok(Some(variable.symbol));
     }
 
-    let path = name.rsplit_once("::").map(|(path, _)| path);
-    let last = path.and_then(|path| path.rsplit("::").next());
-    let has_own = |(path, last): (&str, &str)| {
-        ["", "~"].iter().any(|sign| !symbols(&format!("{path}::{sign}{last}")).is_empty())
-    };
-    let enclosing = Enclosing { name: last, is_class: path.zip(last).is_some_and(has_own) };
-    let fits: Vec<_> =
-        overloads.iter().map(|overload| overload.fit(signature, &enclosing, module.target())).collect();
+    let enclosing = Enclosing::of(name, exports);
+    let fits: Vec<_> = overloads.iter().map(|overload| overload.fit(signature, &enclosing, target)).collect();
     let best = fits.iter().flatten().min();
     let tied: Vec<_> =
         overloads.iter().zip(&fits).filter(|(_, fit)| fit.as_ref() == best).map(|(o, _)| o).collect();
@@ -232,9 +288,8 @@ pub fn choose<'a>(name: &str, signature: &Signature, module: &'a dyn Symbols) ->
     let list: String = tied.iter().map(line).collect();
     bail!(
         Symbol,
-        "the signature {verdict} C++ function '{}' in {}; match one of these, with any 'this' first, or give its \
+        "the signature {verdict} C++ function '{}' in {library}; match one of these, with any 'this' first, or give its \
          mangled name:{list}",
         Printable(name),
-        module.name(),
     )
 }
