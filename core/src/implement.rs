@@ -24,6 +24,12 @@ pub fn implement<H: Host>(host: H, ty: TypeRef<'_>, subject: H::Value) -> Result
         bail!(Type, "implement(): '{class}' has no virtual methods")
     };
     let (pointer, namespace, slots) = (class.pointer(), class.namespace(), methods.class.slots() as usize);
+    if methods.class.has_second_table(namespace.target()) {
+        bail!(
+            Declaration,
+            "implement(): '{class}' has two bases with virtual methods; implement each by itself"
+        );
+    }
     let word = pointer.size()?;
     let table = class.size()?.next_multiple_of(word) + TABLE_HEAD * word;
     // In words, so that the block's links look for its pointers there.

@@ -203,7 +203,10 @@ impl Library {
         namespace.register();
         namespace.with_scope(|scope| namespace.process.add_sources(&module, scope));
         let library = Self::new(namespace, module);
-        library.namespace.module.get_or_init(|| Arc::clone(&library.module));
+        library
+            .namespace
+            .module
+            .get_or_init(|| (Arc::downgrade(&library.module), library.module.path().map(Path::to_owned)));
         match options.steps.iter().try_for_each(|step| library.namespace.apply(step.clone())) {
             Ok(()) => Ok(library),
             Err(error) => {

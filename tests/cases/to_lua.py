@@ -2,7 +2,8 @@
 
 The cases are pytest files that keep to what both languages can say. The translation applies the rules of
 the Lua API: library methods take `:`, keywords become a last table, None is nil, and a tuple is several
-results. Syntax that it does not know is an error.
+results. In a file that lists the names of its LIBRARIES, any other name's functions are methods, and take `:`
+too. Syntax that it does not know is an error.
 """
 
 import ast
@@ -17,6 +18,26 @@ OPERATORS = {
     **{ast.Eq: "==", ast.Is: "==", ast.NotEq: "~=", ast.IsNot: "~=", ast.Lt: "<", ast.Gt: ">"},
     **{ast.USub: "-", ast.Not: "not", ast.And: "and", ast.Or: "or"},
 }
+
+
+class Method(ast.Call):
+    """The call of an object's method."""
+
+
+def mark_methods(module):
+    for node in module.body:
+        match node:
+            case ast.Assign([ast.Name("LIBRARIES")], names):
+                libraries = ["cb", *ast.literal_eval(names)]
+                for call in ast.walk(module):
+                    match call:
+                        case ast.Call(ast.Attribute(ast.Name(name))) if name in libraries:
+                            pass
+                        case ast.Call(ast.Attribute(ast.Attribute(_, "lpVtbl"))):
+                            pass
+                        case ast.Call(ast.Attribute() | ast.Subscript(ast.Name()), _, []):
+                            call.__class__ = Method
+    return module
 
 
 def unsupported(node):
@@ -81,6 +102,10 @@ def expression(node):
             return f"function({parameters(node)}) return {expression(body)} end"
         case ast.Call(ast.Attribute(items, "append"), [item]):
             return f"table.insert({expression(items)}, ({expression(item)}))"
+        case Method(ast.Attribute(owner, name), arguments):
+            return f"{expression(owner)}:{name}({expressions(arguments)})"
+        case Method(ast.Subscript(owner) as method, arguments):
+            return f"{expression(method)}({expressions([owner, *arguments])})"
         case ast.Call(function, arguments, keywords):
             options = [table((ast.Constant(k.arg), k.value) for k in keywords)] if keywords else []
             return f"{callee(function)}({', '.join([*map(expression, arguments), *options])})"
@@ -99,7 +124,7 @@ def declare_locals(function):
     names, pending = set(), list(function.body)
     while pending:
         match node := pending.pop():
-            case ast.Name(name, ast.Store()) | ast.FunctionDef(name):
+            case ast.Name(name, ast.Store()) | ast.FunctionDef(name) | ast.ClassDef(name):
                 names.add(name)
             case _:
                 pending += ast.iter_child_nodes(node)
@@ -148,19 +173,24 @@ def statements(nodes):
                     yield f"{name} = {expression(decorator)}({name});"
                 if name.startswith("test_"):
                     yield f'register("{name}", {name});'
+            case ast.ClassDef(name, [], [], methods):
+                names = [method.name for method in methods]
+                yield from block(f"do local {', '.join(names)}", methods, end="")
+                members = ", ".join(f"{method} = {method}" for method in names)
+                yield f"function {name}() return setmetatable({{}}, {{__index = {{{members}}}}}) end end"
             case _:
                 raise unsupported(node)
 
 
-def block(opening, body):
+def block(opening, body, end="end"):
     yield opening
     yield from statements(body)
-    yield "end"
+    yield end
 
 
 def translate(source):
     lines = []
-    for piece in statements(ast.parse(source).body):
+    for piece in statements(mark_methods(ast.parse(source)).body):
         if isinstance(piece, int):
             lines += [[] for _ in range(piece - len(lines))]
         else:

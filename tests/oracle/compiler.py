@@ -55,11 +55,13 @@ class Compiler:
         elif is_intel and not (self.is_clang and self.is_windows):
             self.conventions += ["", "sysv_abi" if self.is_windows else "ms_abi"]
 
-    def build(self, source: Path) -> Path:
-        """Compiles `source` into a library beside it."""
+    def build(self, source: Path, *others: Path) -> Path:
+        """Compiles `source` and any others into a library beside it."""
         library = source.with_suffix(".dll" if self.is_windows else ".so")
         # With no frame pointer, a callback that pops the wrong number of bytes cannot go unnoticed.
         flags = ["-shared", "-w", "-Wno-psabi", "-fomit-frame-pointer"]
+        if others:
+            flags += ["-fno-rtti", "-fno-exceptions"]
         if self.is_msvc:
             flags += ["-ffreestanding", "-nostdlib", "-mno-stack-arg-probe", "-fuse-ld=lld", "-Wl,/noentry"]
         elif not self.is_clang:
@@ -67,5 +69,5 @@ class Compiler:
             if self.is_windows:
                 # mingw's GCC 12 crashes while describing some frames that call sysv_abi functions.
                 flags += ["-fno-asynchronous-unwind-tables"]
-        subprocess.run([*self.command, *flags, "-o", library, source], check=True)
+        subprocess.run([*self.command, *flags, "-o", library, source, *others], check=True)
         return library

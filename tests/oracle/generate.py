@@ -2,7 +2,7 @@
 
     generate.py [--cases N] [--seed S] STEM COMPILER [FLAG...]
 
-STEM.json then lists the cases for core/tests/oracle.rs, with the library's name. For a case `c` it exports:
+STEM.json then lists the cases for core/tests/oracle/, with the library's name. For a case `c` it exports:
 
     c(...)               notes which arguments differ from the listed ones, and returns the listed result
     c_back(callback)     calls back with the listed arguments; 1 if it gets the listed result

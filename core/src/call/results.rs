@@ -123,7 +123,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             (address, Some(free)) => owned_pointer(host, shape, address, free),
             (address, None)
                 if (self.frame.plan.gives_reference || self.frame.plan.has_outputs)
-                    && shape.is_reference() =>
+                    && shape.is_interface() =>
             {
                 // A name may say that it lends its object, against COM's rule.
                 let lends = self.function.name().is_some_and(|name| name.contains("NoAddRef"));

@@ -54,9 +54,9 @@ impl Process {
         ))
     }
 
-    /// Loads one of the system's libraries into this process, for good.
-    pub fn open_beside(&self, name: &str) -> Result<Module> {
-        let origin = Origin::One(name.into());
+    /// Loads another library into this process, for good.
+    pub fn open_beside(&self, name: impl AsRef<std::ffi::OsStr>) -> Result<Module> {
+        let origin = Origin::One(name.as_ref().into());
         Ok(match self.helper() {
             Some(helper) => Module::Remote(helper.open_for_good(&origin, self.patience())?.into()),
             None => Module::Local(loader::Module::open(&origin, &OpenOptions::default())?.into()),

@@ -206,7 +206,7 @@ impl Shape {
     }
 
     /// Whether it points to a COM interface.
-    pub(crate) fn is_reference(&self) -> bool {
+    pub(crate) fn is_interface(&self) -> bool {
         self.form == Form::Pointer && self.inner().methods().is_some_and(|methods| methods.is_counted)
     }
 

@@ -55,8 +55,8 @@ pub struct Namespace {
     /// The addresses of its variables for which the interpreter holds links.
     pub(crate) linked_variables: Mutex<Vec<usize>>,
     pub(super) constants: Mutex<Constants>,
-    /// Its library, which exports the methods that are not virtual.
-    pub(crate) module: OnceLock<Arc<Module>>,
+    /// Its library, which exports the methods that are not virtual, and the file to open again once that is dropped.
+    pub(crate) module: OnceLock<(std::sync::Weak<Module>, Option<std::path::PathBuf>)>,
     /// The functions of Windows that were called for COM's sake, with their types.
     pub(crate) system: Mutex<FxHashMap<&'static str, (Kept<Shape>, Code)>>,
     this: Weak<Self>,

@@ -165,7 +165,7 @@ impl Plan {
             has_receivers: false,
             omissible,
             is_safecall,
-            gives_reference: result.shape().is_reference(),
+            gives_reference: result.shape().is_interface(),
             inputs: arguments.iter().filter(|slot| slot.direction != Direction::Out).count(),
             takes_only_numbers: arguments.iter().all(|slot| slot.form.is_arithmetic()),
             has_outputs: arguments.iter().any(|slot| slot.direction != Direction::In),

@@ -89,6 +89,10 @@ impl Spelled {
     fn fit(&self, ty: &Type, target: Target) -> Option<Fit> {
         let levels = || std::iter::successors(Some(ty), |ty| ty.pointee());
         let (pointers, base) = levels().enumerate().last()?;
+        // Each demangler spells these in a way of its own.
+        if matches!(base.kind(), Kind::Vector(..) | Kind::Complex(_)) {
+            return (self.base.is_none() && pointers == self.pointers).then_some(Fit::Trusted);
+        }
         if self.is_opaque || matches!(base.kind(), Kind::Function(_) | Kind::Array(..)) {
             let both_or_void =
                 self.is_opaque && matches!(base.kind(), Kind::Function(_) | Kind::Array(..) | Kind::Void);

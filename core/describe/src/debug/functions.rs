@@ -34,7 +34,16 @@ impl Translator {
 
     /// The type that a pointer to a function points at.
     pub(super) fn function_type(&mut self, entry: &Entry) -> Result<Type> {
-        let signature = self.signature(entry, None)?;
+        self.declared_type(entry, None)
+    }
+
+    /// The type of a method whose symbol has this `decoration`.
+    pub(super) fn method_type(&mut self, entry: &Entry, decoration: Option<Convention>) -> Result<Type> {
+        self.declared_type(entry, decoration.or(Some(Convention::C)))
+    }
+
+    fn declared_type(&mut self, entry: &Entry, decoration: Option<Convention>) -> Result<Type> {
+        let signature = self.signature(entry, decoration)?;
         for record in signature.types().filter_map(Type::record_inside) {
             self.read_members(record);
         }
@@ -135,7 +144,7 @@ impl Translator {
             (_, Some(decoration)) => decoration,
             _ => bail!(Declaration, "nothing says whether it is cdecl or stdcall; declare it"),
         });
-        Ok(signature)
+        Ok(signature.as_method(has_this && self.target.has_microsoft_classes()))
     }
 
     /// GCC lists no members for a `transparent_union` of pointers, such as the address that `bind` takes.

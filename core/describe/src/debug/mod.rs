@@ -3,6 +3,7 @@
 //! Nothing is read until a name is asked for. An exported function is first looked for in the one
 //! unit that `.debug_aranges` gives for its address; any other question indexes all units, once.
 
+mod classes;
 mod code;
 mod doubts;
 mod dwarf;

@@ -33,9 +33,12 @@ impl Placed {
 impl Translator {
     /// Reads the members of every record that was met, and of those that they lead to.
     pub(super) fn read_all_members(&mut self) {
-        while !self.types.unread.is_empty() {
+        while !self.types.unread.is_empty() || !self.types.classless.is_empty() {
             let records: Vec<_> = self.types.unread.keys().cloned().collect();
             records.iter().for_each(|record| self.read_members(record));
+            let classes: Vec<_> =
+                self.types.classless.keys().filter(|_| self.types.unread.is_empty()).cloned().collect();
+            classes.iter().for_each(|record| self.read_class(record));
         }
     }
 
@@ -44,6 +47,12 @@ impl Translator {
         match self.nested(|translator| translator.body(record, &entry)) {
             Ok(body) => self.types.bodies.push(record.define(body)),
             Err(reason) => record.mark_unusable(reason.at(format_args!("'{record}' in the {}", self.origin))),
+        }
+        if entry
+            .children()
+            .any(|child| [gimli::DW_TAG_inheritance, gimli::DW_TAG_subprogram].contains(&child.tag()))
+        {
+            self.types.classless.insert(record.clone(), entry);
         }
     }
 

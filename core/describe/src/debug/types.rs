@@ -19,6 +19,8 @@ pub struct Translated {
     records: FxHashMap<(Option<String>, Fingerprint), Arc<Record>>,
     /// Records whose members wait to be read. Pointers can chain more of them than recursion could follow.
     pub unread: FxHashMap<Arc<Record>, Entry>,
+    /// C++ records whose members are read, and whose methods wait.
+    pub classless: FxHashMap<Arc<Record>, Entry>,
     pub bodies: Vec<Arc<Body>>,
     /// C++ classes that cannot be copied byte for byte.
     pub non_trivial: FxHashSet<Arc<Record>>,

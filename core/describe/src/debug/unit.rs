@@ -95,6 +95,8 @@ pub struct EntryData {
     pub is_prototyped: bool,
     pub is_vector: bool,
     pub is_virtual: bool,
+    /// A virtual method's place in its table.
+    pub slot: Option<u32>,
     pub is_enum_class: bool,
     /// Whether the compiler made it up, or `= default` asked it to.
     pub is_implicit: bool,
@@ -261,10 +263,12 @@ impl TreeBuilder<'_> {
                 node.number =
                     signed.map(|last| (last + 1) % (1 << (8 * self.unit.encoding.address_size.min(8))))
             }
-            gimli::DW_AT_data_member_location => match number.or_else(|| added_offset(value)) {
-                Some(offset) => node.byte_offset = offset,
-                None => node.is_unreadable = true,
-            },
+            gimli::DW_AT_data_member_location => {
+                match number.or_else(|| operand(value, gimli::DW_OP_plus_uconst)) {
+                    Some(offset) => node.byte_offset = offset,
+                    None => node.is_unreadable = true,
+                }
+            }
             gimli::DW_AT_data_bit_offset => node.data_bit_offset = number,
             gimli::DW_AT_bit_offset => node.high_bit_offset = signed.map(|bits| bits as u64),
             gimli::DW_AT_bit_size => node.bit_size = number,
@@ -276,6 +280,11 @@ impl TreeBuilder<'_> {
             gimli::DW_AT_GNU_vector => node.is_vector = flag,
             gimli::DW_AT_enum_class => node.is_enum_class = flag,
             gimli::DW_AT_virtuality => node.is_virtual = number != Some(0),
+            gimli::DW_AT_vtable_elem_location => {
+                node.slot = operand(value, gimli::DW_OP_constu)
+                    .and_then(|slot| u16::try_from(slot).ok())
+                    .map(u32::from)
+            }
             gimli::DW_AT_artificial => node.is_implicit |= flag,
             gimli::DW_AT_defaulted => {
                 node.is_implicit |= number == Some(gimli::DW_DEFAULTED_in_class.0.into())
@@ -330,11 +339,10 @@ impl TreeBuilder<'_> {
     }
 }
 
-/// The offset in a member's location as DWARF 2 writes it: an expression that adds a constant.
-fn added_offset(value: Attr<Slice>) -> Option<u64> {
+/// The number in an expression of one `operation`, such as a member's location as DWARF 2 writes it.
+fn operand(value: Attr<Slice>, operation: gimli::DwOp) -> Option<u64> {
     let expression = value.exprloc_value()?.0;
-    let mut operand =
-        Slice::new(expression.slice().strip_prefix(&[gimli::DW_OP_plus_uconst.0])?, LittleEndian);
+    let mut operand = Slice::new(expression.slice().strip_prefix(&[operation.0])?, LittleEndian);
     gimli::Reader::read_uleb128(&mut operand).ok().filter(|_| operand.is_empty())
 }
 

@@ -138,6 +138,32 @@ impl Method {
 }
 
 impl Class {
+    /// Adds a base that debug info has placed. Only a base at the start shares the class's virtual table.
+    pub(crate) fn inherit(&mut self, base: Type, offset: u64, target: Target) {
+        let shares_table = offset == 0 && self.slots() == 0;
+        let theirs = base.as_record().and_then(|record| record.declared_class());
+        let methods = theirs.iter().flat_map(|class| &class.methods);
+        self.methods.extend(methods.filter(|method| shares_table || method.slot().is_none()).cloned());
+        self.traits.is_encapsulated |= target.has_microsoft_classes();
+        self.bases.push((base, offset));
+    }
+
+    /// Adds a method that debug info has placed, instead of the one that it overrides or hides.
+    pub(crate) fn add(&mut self, method: Method) {
+        let is_hidden = |old: &Method| {
+            old.slot().is_none() && old.name == method.name && old.full_name() == method.full_name()
+        };
+        self.methods
+            .retain(|old| !is_hidden(old) && old.slot().is_none_or(|slot| Some(slot) != method.slot()));
+        self.methods.push(method);
+    }
+
+    /// Whether its objects have more than one virtual table.
+    pub fn has_second_table(&self, target: Target) -> bool {
+        let mut bases = self.bases.iter().filter_map(|(base, offset)| Some((base.class(target)?, *offset)));
+        bases.any(|(base, offset)| base.slots() > 0 && (offset > 0 || base.has_second_table(target)))
+    }
+
     /// How many slots its virtual table has.
     pub fn slots(&self) -> u32 {
         self.methods.iter().filter_map(Method::slot).max().map_or(0, |last| last.saturating_add(1))

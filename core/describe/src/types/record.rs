@@ -33,7 +33,7 @@ pub struct Record {
 }
 
 /// A record's members, laid out for one target.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Body {
     /// The members in order, with anonymous records and unnamed bit-fields.
     pub fields: Vec<Field>,

@@ -32,7 +32,7 @@ pub fn create<H: Host>(host: H, class: H::Value, interface: H::Value) -> Result<
 
 /// A reference to another `interface` of `object`. Text is read in the object's library.
 pub fn query<H: Host>(host: H, object: H::Value, interface: H::Value) -> Result<H::Owned> {
-    let this = Data::within(&host, object).filter(|this| this.shape().is_reference());
+    let this = Data::within(&host, object).filter(|this| this.shape().is_interface());
     let this = this.ok_or_else(|| mismatch(host, "a pointer to a COM interface", object).at("query()"))?;
     let system = System::of(host, this.shape());
     let named = system.namespace.resolve(&host, interface)?;
@@ -52,7 +52,7 @@ pub fn query<H: Host>(host: H, object: H::Value, interface: H::Value) -> Result<
 /// The pointer to the interface that `shape` is or points to, and its identifier.
 fn interface_of(shape: &Shape) -> Result<(&Shape, Guid)> {
     let pointer = if shape.form.is_pointer() { shape } else { shape.pointer() };
-    if !pointer.is_reference() {
+    if !pointer.is_interface() {
         bail!(
             Type,
             "'{shape}' is no COM interface: its first methods are not QueryInterface, AddRef and Release"

@@ -105,7 +105,7 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
             // By COM's rules, NULL is the empty `BSTR`.
             0 if shape.is_bstr() => host.new_text(b""),
             0 => convert::load(host, shape, place.into()),
-            _ if shape.is_reference() => reference::received(host, shape, address),
+            _ if shape.is_interface() => reference::received(host, shape, address),
             _ if target.ty().is_safe_array() => system.take_array(shape, address),
             _ if is_wide_text && target.is_const => pointer::read_text(host, shape, address, None),
             _ if is_wide_text && guise.gives_text && system.is_windows() => {

@@ -145,7 +145,7 @@ fn change_count<H: Host>(host: H, subject: H::Value, step: i64) -> Result<bool> 
 /// Does for `object.lpVtbl.Release(object)` and `AddRef` what their methods do, before `code` is called with `this` alone.
 #[inline(never)]
 pub(in crate::call) fn before_raw_call<H: Host>(this: Data<'_, H>, code: usize) -> Result<Option<H::Owned>> {
-    if !this.shape().is_reference() || subject_of(this)?.is_none() {
+    if !this.shape().is_interface() || subject_of(this)?.is_none() {
         return Ok(None);
     }
     let word = this.shape().size()?;

@@ -59,7 +59,7 @@ impl<H: Host> System<'_, H> {
     pub fn failure(self, label: &str, status: i32, this: Option<Data<'_, H>>) -> Error {
         let code = status.cast_unsigned();
         let own =
-            this.filter(|this| this.shape().is_reference()).and_then(|this| self.description(this).ok()?);
+            this.filter(|this| this.shape().is_interface()).and_then(|this| self.description(this).ok()?);
         let of_win32 = || (code >> 16 == FROM_WIN32).then(|| self.message(code & 0xffff).ok()?)?;
         let words = own.or_else(|| self.message(code).ok()?).or_else(of_win32);
         let words =

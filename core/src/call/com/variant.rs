@@ -245,7 +245,7 @@ impl<'a, H: Host> System<'a, H> {
     /// The kind and the bits of a `VARIANT` that holds a typed number or a COM object.
     fn contents(self, data: Data<'_, H>) -> Result<(u16, u64)> {
         let target = data.target();
-        if let Some(methods) = target.methods().filter(|_| data.shape().is_reference()) {
+        if let Some(methods) = target.methods().filter(|_| data.shape().is_interface()) {
             data.check_open()?;
             self.call_slot(Some(target), reference::ADD, &[data.address()])?;
             return Ok((

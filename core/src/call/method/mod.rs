@@ -15,7 +15,7 @@ use crate::host::{Arguments, Host, type_mismatch};
 use crate::memory::Data;
 use crate::process::{Code, Key, Pin};
 use crate::shape::{Action, Chore, Kept, Method, Namespace, Overload, Quick, Shape};
-use crate::types::Dispatch;
+use crate::types::{Dispatch, Signature};
 use crate::value::{Function, Role};
 use crate::{Result, bail};
 
@@ -142,12 +142,7 @@ impl Method {
             (Dispatch::Virtual(slot), _) => code_in_table(this, *slot as usize * word, word)?,
             (_, Some(code)) => *code,
             (Dispatch::Exported(symbol), None) => {
-                let namespace = function.namespace().root();
-                let module = namespace.module.get().filter(|_| namespace.gate.is_open());
-                let Some(module) = module else {
-                    bail!(Symbol, "'{symbol}' is not virtual, so it needs a loaded library")
-                };
-                let code = namespace.process.function(module, Key::Name(symbol), &plan.signature)?;
+                let code = exported(function.namespace().root(), symbol, &plan.signature)?;
                 *overload.code.get_or_init(|| code)
             }
         };
@@ -178,6 +173,17 @@ impl Method {
 #[inline(never)]
 fn all_of<H: Host>(args: impl Arguments<H>) -> SmallVec<[H::Value; 8]> {
     (0..args.count()).map(|index| args.get(index)).collect()
+}
+
+/// The code of a method that the library of `namespace` exports.
+fn exported(namespace: &Namespace, symbol: &str, signature: &Signature) -> Result<Code> {
+    let process = &namespace.process;
+    let module = match namespace.module.get().filter(|_| namespace.gate.is_open()) {
+        Some((module, _)) if let Some(module) = module.upgrade() => module,
+        Some((_, Some(path))) => process.open_beside(path)?.into(),
+        _ => bail!(Symbol, "'{symbol}' is not virtual, so it needs a loaded library"),
+    };
+    process.function(&module, Key::Name(symbol), signature)
 }
 
 /// The object among `args`, which must be of the class of `overload`.

@@ -54,7 +54,7 @@ pub(super) fn answer<H: Host>(post: Data<'_, H>, args: &[H::Value]) -> Result<H:
     owned.extend(if H::BINDS_METHODS { None } else { host.link(Some(post.value), links::SUBJECT)? });
     for &arg in given.iter().skip(1) {
         // The script may keep an object that C only lends it.
-        owned.push(match host.object(arg).filter(|object| object.shape().is_reference()) {
+        owned.push(match host.object(arg).filter(|object| object.shape().is_interface()) {
             Some(object) => reference::shared(host, object.shape(), object.address())?,
             None => host.own(arg),
         });

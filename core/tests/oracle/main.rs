@@ -2,6 +2,9 @@
 //!
 //! `tests/oracle/generate.py` writes the cases and says what the library exports.
 
+#[cfg(not(target_arch = "arm"))]
+mod interfaces;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -30,6 +33,26 @@ fn clang_with_microsofts_rules_agrees() {
 #[test]
 fn free_pascal_agrees() {
     assert_all_agree("oracle-pascal");
+}
+
+#[cfg(not(target_arch = "arm"))]
+#[test]
+fn classes_agree() {
+    assert_classes_agree(&Isolation::Never);
+}
+
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+#[test]
+fn classes_agree_through_a_helper() {
+    assert_classes_agree(&Isolation::Alone);
+}
+
+#[cfg(not(target_arch = "arm"))]
+fn assert_classes_agree(isolation: &Isolation) {
+    interfaces::assert_classes_agree("classes", isolation);
+    if fixtures().join("classes-msvc.json").exists() {
+        interfaces::assert_classes_agree("classes-msvc", isolation);
+    }
 }
 
 /// The library's target is that of the fixtures, which need not be this process's.
@@ -255,9 +278,7 @@ fn run(listing: &str, backend: Backend, isolation: Isolation) -> (usize, Vec<Fai
     // A library remembers only its last call.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let folder =
-        PathBuf::from(std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES"));
-    let (library, cases) = open(&folder.join(listing), backend, isolation);
+    let (library, cases) = open(&fixtures().join(listing), backend, isolation);
     library.declare("unsigned wrong_arguments(void);").unwrap();
     let failures = cases.iter().filter_map(|case| {
         let declarations = text(&case["declarations"]);
@@ -270,6 +291,10 @@ fn run(listing: &str, backend: Backend, isolation: Isolation) -> (usize, Vec<Fai
         Some(Failure { error, declarations: declarations.into(), is_beyond_libffi })
     });
     (cases.len(), failures.collect())
+}
+
+fn fixtures() -> PathBuf {
+    std::env::var_os("CALLBRIDGE_FIXTURES").expect("tests/run sets CALLBRIDGE_FIXTURES").into()
 }
 
 /// The library and the cases that the generator wrote for `stem`.
@@ -329,8 +354,19 @@ fn check_layouts(library: &Library, case: &Json) -> Result<()> {
 }
 
 fn check_call(library: &Library, case: &Json) -> Result<()> {
+    check_call_of(library, case, &function(library, case, "")?, &[], &[])
+}
+
+/// Calls `callee` with the case's arguments, between those of `head` and `tail`.
+fn check_call_of(
+    library: &Library,
+    case: &Json,
+    callee: &Value,
+    head: &[Value],
+    tail: &[Value],
+) -> Result<()> {
     let args = items(&case["args"]).iter().map(|arg| value(library, arg)).collect::<Result<Vec<_>>>()?;
-    let result = function(library, case, "")?.call(&args)?;
+    let result = callee.call(&[head, &args, tail].concat())?;
     match library.get("wrong_arguments")?.call(&[])?.as_i64() {
         Some(0) => compare(&result, &case["result"]).map_err(|error| error.at("the result")),
         wrong => bail!(Value, "C got wrong arguments, by the mask {:#b}", wrong.unwrap_or(-1)),
@@ -338,6 +374,12 @@ fn check_call(library: &Library, case: &Json) -> Result<()> {
 }
 
 fn check_callback(library: &Library, case: &Json) -> Result<()> {
+    let (callback, check) = expecting(library, case)?;
+    check(function(library, case, "_back")?.call(&[callback])?)
+}
+
+/// A function for C to call with the case's arguments, and a check of that call, given C's verdict on its result.
+fn expecting(library: &Library, case: &Json) -> Result<(Value, impl FnOnce(Value) -> Result<()> + use<>)> {
     let (expected, result) = (items(&case["args"]).to_vec(), value(library, &case["result"])?);
     let fixed = expected.len() - items(&case["variadic"]).len();
     let received = Arc::new(Mutex::new(None));
@@ -346,17 +388,19 @@ fn check_callback(library: &Library, case: &Json) -> Result<()> {
         *inbox.lock().unwrap() = Some(args.to_vec());
         Ok(result.clone())
     });
-    let got_result = function(library, case, "_back")?.call(&[callback])? == 1.into();
-    let Some(args) = received.lock().unwrap().take().filter(|args| args.len() >= fixed) else {
-        bail!(Value, "the callback did not get its {fixed} arguments")
-    };
-    for (index, (arg, expected)) in args.iter().zip(&expected[..fixed]).enumerate() {
-        compare(arg, expected).map_err(|error| error.at(format_args!("the callback's argument {index}")))?;
-    }
-    if !got_result {
-        bail!(Value, "C got a wrong result from the callback");
-    }
-    Ok(())
+    Ok((callback, move |verdict: Value| {
+        let Some(args) = received.lock().unwrap().take().filter(|args| args.len() >= fixed) else {
+            bail!(Value, "the callback did not get its {fixed} arguments")
+        };
+        for (index, (arg, expected)) in args.iter().zip(&expected[..fixed]).enumerate() {
+            compare(arg, expected)
+                .map_err(|error| error.at(format_args!("the callback's argument {index}")))?;
+        }
+        if verdict != 1.into() {
+            bail!(Value, "C got a wrong result from the callback");
+        }
+        Ok(())
+    }))
 }
 
 /// The value that a script would write for `data`.
