@@ -216,6 +216,24 @@ function cb.handle(value) end
 ---@return any
 function cb.from_handle(pointer) end
 
+---A C++ or COM object whose virtual methods are those of `object`.
+---@param type callbridge.Type|string
+---@param object table|userdata
+---@return callbridge.Data
+function cb.implement(type, object) end
+
+---A new COM object. Its class is a `GUID` or a ProgID.
+---@param class callbridge.Data|string
+---@param interface callbridge.Type
+---@return callbridge.Data
+function cb.create(class, interface) end
+
+---Another interface of a COM object.
+---@param object callbridge.Data
+---@param interface callbridge.Type|string
+---@return callbridge.Data
+function cb.query(object, interface) end
+
 ---Releases owned memory, a `gc` pointer, a handle or a callback now.
 ---@param data callbridge.Data
 function cb.free(data) end
