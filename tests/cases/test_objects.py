@@ -17,7 +17,7 @@ def load(build):
 
 class Ears:
     def heard(self, text, times):
-        self.last = text
+        self.last = cb.string(text)
         return 2 * times
 
     def swap(self, pair):
@@ -30,7 +30,7 @@ def test_virtual_methods_from_a_header_or_debug_info():
             box = lib.new_box(5)
             for _ in range(3):
                 assert box.scale(3, 1) == 16
-            assert box.name() == "box"
+            assert cb.string(box.name()) == "box"
             assert box.span(0.5).low == -5
             assert box.get(1).a == 6
             assert box.total == 5
@@ -63,7 +63,7 @@ def test_an_object_passes_for_its_bases():
         lib = load(build)
         box = lib.new_box(5)
         assert lib.tag_of(box) == 77
-        assert lib.name_of(box) == "box"
+        assert cb.string(lib.name_of(box)) == "box"
         with raises(TypeError, "Tagged"):
             lib.tag_of(lib.the_counter())
 
