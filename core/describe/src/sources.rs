@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::binary::file::{File, Map};
-use crate::debug::DebugInfo;
+use crate::debug::{DebugInfo, Pdb};
 use crate::target::Os;
 use crate::{Result, Scope, bail};
 
@@ -12,6 +12,7 @@ pub fn add(scope: &mut Scope, path: &Path, map: Map) {
     scope.prefer_headers_of(path);
     if scope.target().os == Os::Windows {
         scope.add_source(Box::new(crate::win32::Api::new(&path.to_string_lossy(), scope.target())));
+        scope.add_source(Box::new(Pdb::new(path.to_owned(), scope.target(), map)));
     }
     scope.add_source(Box::new(DebugInfo::new(path.to_owned(), scope.target(), map)));
 }
@@ -30,7 +31,7 @@ pub fn describe(file: &File, map: Map) -> Result<Option<Scope>> {
     if scope.source_names().is_empty() {
         bail!(
             Load,
-            "{} has no DWARF that describes it; build it with -g, or give its header",
+            "{} has no DWARF or PDB that describes it; build it with -g, or give its header",
             file.path.display()
         );
     }

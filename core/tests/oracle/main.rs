@@ -18,6 +18,9 @@ use callbridge_core::types::{Body, Convention, Float, Kind, Type};
 use callbridge_core::{Error, Result, Target, bail};
 use serde_json::Value as Json;
 
+/// A library remembers only its last call.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 #[test]
 fn the_targets_compiler_agrees() {
     assert_all_agree("oracle");
@@ -71,6 +74,9 @@ fn the_compilers_agree_through_a_helper() {
         failures.iter().for_each(|failure| println!("{failure}\n"));
         assert!(count > 0 && failures.is_empty(), "{listing}: {} of {count} cases fail", failures.len());
     }
+    if is_windows {
+        assert_pdb_agrees(Isolation::Alone);
+    }
 }
 
 /// With no declarations, every case agrees or is refused. `ORACLE_CASES` is the number for each compiler.
@@ -100,7 +106,12 @@ fn debug_info_alone_agrees() {
                 }
                 let is_ms_abi = declarations.contains("ms_abi");
                 // GCC does not record a callback's own convention, and the wrong one would crash the test.
-                let outcome = check_undeclared(&library, case, !(is_ms_abi && compiler == "gcc"));
+                let outcome = check_undeclared(
+                    &library,
+                    case,
+                    !(is_ms_abi && compiler == "gcc"),
+                    !has_what_dwarf_omits(declarations),
+                );
                 tried[usize::from(is_ms_abi)] += 1;
                 match outcome {
                     Ok(()) => {}
@@ -119,8 +130,38 @@ fn debug_info_alone_agrees() {
     }
 }
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-fn check_undeclared(library: &Library, case: &Json, with_callback: bool) -> Result<()> {
+/// With no declarations, every case for Microsoft's rules agrees or is refused.
+#[cfg(all(windows, target_env = "gnu"))]
+#[test]
+fn a_pdb_alone_agrees() {
+    assert_pdb_agrees(Isolation::Never);
+}
+
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+fn assert_pdb_agrees(isolation: Isolation) {
+    let _turn = ONE_AT_A_TIME.lock();
+    let (library, cases) = open(&fixtures().join("oracle-msvc"), Backend::Direct, isolation);
+    let (mut refused, mut wrong) = (0, 0);
+    for case in &cases {
+        match check_undeclared(&library, case, true, false) {
+            Ok(()) => {}
+            Err(error) if error.kind() == callbridge_core::ErrorKind::Declaration => {
+                println!("refused: {error}");
+                refused += 1;
+            }
+            Err(error) => {
+                println!("{error}\n{}\n", text(&case["declarations"]));
+                wrong += 1;
+            }
+        }
+    }
+    println!("from a PDB: of {} cases, {refused} are refused and {wrong} are wrong", cases.len());
+    assert!(wrong == 0 && 3 * refused < cases.len());
+}
+
+/// Debug info does not always record an alignment.
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+fn check_undeclared(library: &Library, case: &Json, with_callback: bool, has_alignments: bool) -> Result<()> {
     check_call(library, case)?;
     if with_callback {
         let back = library.ty(&format!("typeof({}_back)", text(&case["name"])))?.ty();
@@ -129,8 +170,7 @@ fn check_undeclared(library: &Library, case: &Json, with_callback: bool) -> Resu
         }
         check_callback(library, case)?;
     }
-    // Debug info does not always record an alignment. A record that is refused has no layout to be wrong.
-    let has_alignments = !has_what_dwarf_omits(text(&case["declarations"]));
+    // A record that is refused has no layout to be wrong.
     for Layouts { name, ours, theirs, .. } in layouts(library, case)?.into_iter().flatten() {
         if ours[0] != theirs[0] || (has_alignments && ours[1] != theirs[1]) || ours[2..] != theirs[2..] {
             bail!(Value, "'{name}' has the size, alignment and bit offsets {theirs:?}, not {ours:?}");
@@ -275,8 +315,6 @@ impl std::fmt::Display for Failure {
 
 /// How many cases a listing has, and those that fail.
 fn run(listing: &str, backend: Backend, isolation: Isolation) -> (usize, Vec<Failure>) {
-    // A library remembers only its last call.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let (library, cases) = open(&fixtures().join(listing), backend, isolation);
     library.declare("unsigned wrong_arguments(void);").unwrap();

@@ -1,4 +1,4 @@
-//! Declarations read from a library's DWARF, so that a library built with `-g` needs no header.
+//! Declarations read from a library's DWARF or PDB, so that a library built with `-g` needs no header.
 //!
 //! Nothing is read until a name is asked for. An exported function is first looked for in the one
 //! unit that `.debug_aranges` gives for its address; any other question indexes all units, once.
@@ -11,6 +11,7 @@ mod functions;
 mod index;
 mod locate;
 mod locations;
+mod pdb;
 mod readings;
 mod records;
 mod section;
@@ -26,6 +27,7 @@ use rustc_hash::FxHashMap;
 
 use self::dwarf::Dwarf;
 use self::index::{Index, Listing};
+pub use self::pdb::Pdb;
 use self::symbols::{Destination, SymbolTables};
 use self::types::Translated;
 use self::unit::EntryId;
@@ -40,12 +42,7 @@ pub struct DebugInfo(LazyCell<Option<Translator>, Box<dyn FnOnce() -> Option<Tra
 impl DebugInfo {
     /// The debug info of the library at `path`, if it turns out to have any.
     pub fn new(path: PathBuf, target: Target, map: Map) -> Self {
-        // A library that is rebuilt before it is first read describes other code than was loaded.
-        let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
-        let then = stamp(&path);
-        Self(LazyCell::new(Box::new(move || {
-            (then == stamp(&path)).then(|| Translator::open(&path, target, map))?
-        })))
+        Self(LazyCell::new(Box::new(unless_rebuilt(path, move |path| Translator::open(path, target, map)))))
     }
 
     fn ask<T>(
@@ -178,6 +175,13 @@ impl Translator {
         }
         Ok(self.index()?.find(symbol, export, &self.symbols))
     }
+}
+
+/// Puts off `open`. A library that is rebuilt before it is first read describes other code than was loaded.
+fn unless_rebuilt<T>(path: PathBuf, open: impl FnOnce(&Path) -> Option<T>) -> impl FnOnce() -> Option<T> {
+    let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
+    let then = stamp(&path);
+    move || (then == stamp(&path)).then(|| open(&path))?
 }
 
 /// The meaning that a name has in every unit. Each source file may give it one of its own.

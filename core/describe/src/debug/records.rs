@@ -13,17 +13,17 @@ use crate::types::{BitField, Body, Field, Int, Kind, MAX_DEPTH, Record, RecordKi
 use crate::{Result, bail, error};
 
 /// A member, with what its record's alignment is inferred from.
-struct Placed {
-    field: Field,
-    extent: Extent,
+pub(super) struct Placed {
+    pub field: Field,
+    pub extent: Extent,
     /// What an attribute on the member or inside its type asks for.
-    required_align: u64,
-    depth: u32,
+    pub required_align: u64,
+    pub depth: u32,
 }
 
 impl Placed {
     /// The bits of its record that it takes.
-    fn bits(&self) -> Range<u64> {
+    pub fn bits(&self) -> Range<u64> {
         let (shift, width) =
             self.field.bits.map_or((0, 8 * self.extent.size), |it| (it.shift.into(), it.width.into()));
         8 * self.field.offset + shift..8 * self.field.offset + shift + width
@@ -208,7 +208,7 @@ fn with_unnamed_bit_fields(members: Vec<Placed>, record: Extent, compiler: Compi
 }
 
 /// The largest alignment, up to that of the members, which the offsets and the size allow.
-fn inferred_align(members: &[Placed], size: u64) -> u64 {
+pub(super) fn inferred_align(members: &[Placed], size: u64) -> u64 {
     let allows = |align: u64, Placed { field, extent, .. }: &Placed| match field.bits {
         None => field.offset.is_multiple_of(extent.align.min(align)),
         // Only packing lets a bit-field run over the end of the storage of its type.

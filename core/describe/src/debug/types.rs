@@ -228,7 +228,7 @@ fn wide_character(name: &str) -> Option<Int> {
     }
 }
 
-fn within_depth(ty: Type) -> Result<Type> {
+pub(super) fn within_depth(ty: Type) -> Result<Type> {
     if ty.depth() > MAX_DEPTH {
         bail!(Declaration, "types are nested more than {MAX_DEPTH} deep");
     }
