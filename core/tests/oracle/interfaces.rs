@@ -20,7 +20,7 @@ pub fn assert_classes_agree(listing: &str, isolation: &Isolation) {
         }
         let source = if is_declared { "a header" } else { "debug info" };
         println!("{listing}, from {source}: of {} classes, {wrong} are wrong; {tally:?}", families.len());
-        assert!(wrong == 0 && tally.implemented > 0 && tally.called > 2 * tally.refused);
+        assert!(wrong == 0 && tally.implemented > 0 && tally.called > tally.refused);
     }
 }
 

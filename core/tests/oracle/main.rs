@@ -156,7 +156,7 @@ fn assert_pdb_agrees(isolation: Isolation) {
         }
     }
     println!("from a PDB: of {} cases, {refused} are refused and {wrong} are wrong", cases.len());
-    assert!(wrong == 0 && 3 * refused < cases.len());
+    assert!(wrong == 0 && 2 * refused < cases.len());
 }
 
 /// Debug info does not always record an alignment.

@@ -110,6 +110,9 @@ impl Spelled {
                     && target.is_signed(*int) == target.is_signed(other);
                 is_alike.then_some(Fit::Representation)
             }),
+            (Some(Kind::Float(own)), Kind::Float(other)) => {
+                (target.float_format(*own) == target.float_format(*other)).then_some(Fit::Representation)
+            }
             (None, Kind::Record(record)) => {
                 Some(if is_named(record.tag.as_deref()) { same } else { Fit::Trusted })
             }

@@ -16,9 +16,14 @@ impl Translator {
     pub(super) fn function(&mut self, function: &Described) -> Result<Type> {
         let procedure = self.table.procedure(function.ty)?;
         let mut signature = self.signature(&procedure, Self::ty)?;
-        let types = procedure.this.iter().chain(&procedure.params);
-        for ((param, &ty), (local, name)) in signature.params.iter_mut().zip(types).zip(&function.locals) {
-            param.name = (*local == ty).then(|| name.clone());
+        // A record has several numbers, and one that travels by address may be described as a reference.
+        let mut pairs = procedure.this.iter().chain(&procedure.params).zip(&function.locals);
+        let are_params =
+            pairs.all(|(&ty, local)| ty == 0 || local.0 == ty || self.table.tagged(ty).is_some());
+        if are_params && function.locals.len() >= signature.params.len() {
+            for (param, (_, name)) in signature.params.iter_mut().zip(&function.locals) {
+                param.name = (!name.is_empty()).then(|| name.clone());
+            }
         }
         match self.fits_frame(&signature, function.address) {
             Some(false) if signature.types().any(|ty| ty.as_record().is_some()) => {
