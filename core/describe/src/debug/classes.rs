@@ -16,7 +16,10 @@ impl Translator {
         for child in entry.children().filter(|child| child.tag() == gimli::DW_TAG_inheritance) {
             let Ok(base) = self.type_of(&child) else { continue };
             if let Some(inner) = base.as_record() {
-                _ = self.nested(|translator| Ok(translator.read_class(inner)));
+                _ = self.nested(|translator| {
+                    translator.read_class(inner);
+                    Ok(())
+                });
             }
             class.inherit(base, child.bit_position(0) / 8, self.target);
         }

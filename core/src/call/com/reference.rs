@@ -33,8 +33,11 @@ const MULTIPLE: u32 = 1;
 const MAIN: u32 = 3;
 const COINIT_APARTMENTTHREADED: usize = 2;
 
+/// References, each as its type and address.
+type Queue = Vec<(CType, usize)>;
+
 /// The references that ended on other threads, by the number of the running thread that must release them.
-static WAITING: LazyLock<Mutex<FxHashMap<i64, Vec<(CType, usize)>>>> = LazyLock::new(Mutex::default);
+static WAITING: LazyLock<Mutex<FxHashMap<i64, Queue>>> = LazyLock::new(Mutex::default);
 static IS_ANY_WAITING: AtomicBool = AtomicBool::new(false);
 
 /// A number for a thread, which no other ever has.

@@ -113,7 +113,10 @@ pub(crate) fn new_variants<H: Host>(host: H, ty: TypeRef<'_>, init: H::Value) ->
             .transpose();
     }
     let (Fact::Sequence(count), mut all_ordinary) = (host.inspect(init)?, true) else { return Ok(None) };
-    host.each_item(init, |_, item| Ok(all_ordinary &= is_ordinary(item)))?;
+    host.each_item(init, |_, item| {
+        all_ordinary &= is_ordinary(item);
+        Ok(())
+    })?;
     let (length, size) = (ty.length.unwrap_or(count), element.size()?);
     let fill = |address: usize| {
         host.each_item(init, |index, item| match index < length {

@@ -27,7 +27,9 @@ use crate::types::{Body, Kind, Name, Record, Type};
 use crate::{Result, Target, bail};
 
 /// The PDB of one DLL: beside it, or where its linker put it.
-pub struct Pdb(LazyCell<Option<Result<Translator>>, Box<dyn FnOnce() -> Option<Result<Translator>> + Send>>);
+pub struct Pdb(LazyCell<Found, Box<dyn FnOnce() -> Found + Send>>);
+
+type Found = Option<Result<Translator>>;
 
 impl Pdb {
     /// The PDB of the DLL at `path`, if it turns out to have one.
