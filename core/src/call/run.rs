@@ -21,6 +21,9 @@ impl Function {
         if self.inline.is_some() {
             return host.call_inline(self, args);
         }
+        if args.count() < self.plan().inputs || self.plan().is_safecall {
+            return self.call_otherwise(host, args);
+        }
         self.call_by(
             host,
             args,
@@ -48,8 +51,8 @@ impl Function {
         if plan.signature.variadic && args.count() >= plan.inputs {
             plan = variadic::plan_for(host, self, args, &mut uncached)?;
         }
-        if args.count() != plan.inputs || plan.is_safecall {
-            return self.call_otherwise(host, args);
+        if args.count() != plan.inputs {
+            return Err(self.wrong_count(args.count()));
         }
         let (mut room, mut spill, mut held) = (Room::new(), Vec::new(), Held::new(&host));
         let frame = room.frame(plan, &mut spill);
