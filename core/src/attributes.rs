@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::entity::{Declaration, Entity};
-use crate::host::{Containers, Host, mismatch};
+use crate::host::{Host, mismatch};
 use crate::interpret::Macro;
 use crate::library::Library;
 use crate::memory::Data;
@@ -23,7 +23,7 @@ pub struct Attributes<'a, H: Host> {
     pub resolver: Option<H::Value>,
 }
 
-impl<H: Containers> Attributes<'_, H> {
+impl<H: Host> Attributes<'_, H> {
     /// What `lib.name` gives. `new_macro` makes the callable for a macro that is called.
     pub fn get(
         &self,

@@ -10,7 +10,7 @@ use super::link::{Linker, Program};
 use crate::call::inline::OneValue;
 use crate::code::Routine;
 use crate::convert;
-use crate::host::{Arguments, Containers, Fact, Host};
+use crate::host::{Arguments, Fact, Host};
 use crate::memory::Data;
 use crate::process::Code;
 use crate::scope::{Outcome, Reading};
@@ -160,7 +160,7 @@ impl Macro {
 
     /// Runs it. `resolver` gives the library's, if it has one.
     #[inline]
-    pub fn call<H: Containers>(
+    pub fn call<H: Host>(
         &self,
         host: H,
         args: impl Arguments<H>,
@@ -177,7 +177,7 @@ impl Macro {
     }
 
     #[inline(always)]
-    fn act<H: Containers>(&self, host: H, action: &Action, args: impl Arguments<H>) -> Result<H::Owned> {
+    fn act<H: Host>(&self, host: H, action: &Action, args: impl Arguments<H>) -> Result<H::Owned> {
         match action {
             Action::Run(compiled) => compiled.run(host, &self.linker, args),
             Action::Type(ty) => host.new_type(self.linker.namespace.type_ref(ty)),
@@ -190,13 +190,13 @@ impl Macro {
     }
 
     #[inline(never)]
-    fn list<H: Containers>(&self, host: H, items: &[Action], args: impl Arguments<H>) -> Result<H::Owned> {
+    fn list<H: Host>(&self, host: H, items: &[Action], args: impl Arguments<H>) -> Result<H::Owned> {
         host.new_list(items.len(), |index| self.act(host, &items[index], args))
     }
 
     #[cold]
     #[inline(never)]
-    fn call_anew<H: Containers>(
+    fn call_anew<H: Host>(
         &self,
         host: H,
         args: impl Arguments<H>,
