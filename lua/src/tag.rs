@@ -51,6 +51,9 @@ impl Tag {
     }
 }
 
+/// A metatable's identity, its tag unless it was forgotten, and its place in the registry.
+type Met = (Cell<*const c_void>, Cell<Option<Tag>>, Cell<c_int>);
+
 /// The metatable that the last C data with no finalizer got. The next one most likely wants it too.
 #[derive(Default)]
 pub struct Recent {
@@ -59,7 +62,7 @@ pub struct Recent {
     index: Cell<c_int>,
     /// Other metatables that were met in this cycle of the collector, each with its tag. The registry holds them
     /// meanwhile, so that no other table gets such an address.
-    others: [(Cell<*const c_void>, Cell<Option<Tag>>, Cell<c_int>); 4],
+    others: [Met; 4],
     turn: Cell<usize>,
 }
 
