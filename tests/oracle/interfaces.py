@@ -85,7 +85,7 @@ class Family:
         check = f"if ((const void *)this != {self.name}_room) __builtin_trap();"
         self.code.append(f"{prototype} {{ {check} return {method.case.name}({method.args()}); }}")
 
-    def derive(self, name: str, cases: list[Case], conventions: list[str]) -> None:
+    def derive(self, name: str, cases: list[MethodCase], conventions: list[str]) -> None:
         random, members = self.random, []
         own = [
             Method(
