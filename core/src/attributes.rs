@@ -31,7 +31,7 @@ impl<H: Host> Attributes<'_, H> {
         new_macro: impl FnOnce(Arc<Macro>) -> Result<H::Owned>,
     ) -> Result<H::Owned> {
         let Self { host, library, resolver, .. } = *self;
-        let read = |variable: H::Owned| Data::of(&host, host.borrow(&variable))?.other_field(b"value");
+        let read = |variable: H::Owned| Data::of(&host, host.borrow(&variable))?.contents();
         if let Some(variable) = host.recall(self.variables, name)? {
             return read(variable);
         }
@@ -63,7 +63,13 @@ impl<H: Host> Attributes<'_, H> {
                 _ => bail!(Field, "'{}' is not a variable, so it cannot be assigned", self.text(name)?),
             },
         };
-        let assigned = Data::of(&self.host, self.host.borrow(&variable))?.set_other_field(b"value", value);
+        self.assign(name, self.host.borrow(&variable), value)
+    }
+
+    /// Assigns to the `variable` that the table has for `name`.
+    #[inline]
+    pub fn assign(&self, name: H::Value, variable: H::Value, value: H::Value) -> Result<()> {
+        let assigned = Data::of(&self.host, variable)?.set_contents(value);
         assigned.or_else(|error| Err(error.at(self.text(name)?)))
     }
 

@@ -26,33 +26,20 @@ use crate::value::{Function, Integer, Names};
 use crate::{Error, Result, bail, error, packages};
 
 /// Choices made when a library is loaded.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// How to find and open it.
     pub open: OpenOptions,
     /// Its first declarations.
     pub steps: Vec<Step>,
-    /// Whether its calls let other threads run.
-    pub blocking: bool,
+    /// Whether its calls let other threads run. `None` lets them, except during short functions.
+    pub blocking: Option<bool>,
     /// The encoding of its `char` text. `None` leaves that to the system's conventions.
     pub encoding: Option<Encoding>,
     /// What makes its calls. `None` leaves that to `CALLBRIDGE_BACKEND`.
     pub backend: Option<Backend>,
     /// The process that it is to live in.
     pub placing: Placing,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            open: OpenOptions::default(),
-            steps: Vec::new(),
-            blocking: true,
-            encoding: None,
-            backend: None,
-            placing: Placing::default(),
-        }
-    }
 }
 
 /// What reading `headers` takes, in order. `defines` maps the names of macros to their values, or lists `NAME=VALUE`.
@@ -513,8 +500,9 @@ impl Library {
         self.namespace.with_scope(|scope| scope.lookup(name))?.ok_or_else(|| self.undeclared(name))
     }
 
+    /// The error for a name that it does not declare. Finding the names that were meant takes long.
     #[cold]
-    fn undeclared(&self, name: &str) -> Error {
+    pub fn undeclared(&self, name: &str) -> Error {
         let library = self.module.name();
         let exports = if self.is_loaded() { self.module.export_names() } else { &[] };
         if self.is_loaded() && self.module.symbol(Key::Name(name)).is_some() {
@@ -524,7 +512,7 @@ impl Library {
                  \"int(int)\") or var(), declare() it, or load its header"
             );
         }
-        // Not the sources' names: `hasattr` comes here too, and the Win32 table has 150,000.
+        // Not the sources' names: the Win32 table has 150,000.
         let declared = self.namespace.with_scope(|scope| scope.declared_names());
         let hint =
             did_you_mean(name, declared.iter().map(|name| &**name).chain(exports.iter().map(String::as_str)));

@@ -94,7 +94,7 @@ pub fn load(lua: Lua) -> Returns {
         defines.value,
         header.paths(lua)?,
     )?;
-    let blocking = blocking.read(|value| lua.boolean(value))?.unwrap_or(true);
+    let blocking = blocking.read(|value| lua.boolean(value))?;
     let encoding = encoding_in(lua, &encoding)?;
     check_resolver(lua, resolver.value)?;
     let placing =

@@ -126,6 +126,11 @@ class CtypesPrototype:
         cls, converters: Sequence[_Function], restype: object, check: _Function | None, flags: int
     ) -> Self: ...
 
+@final
+class CtypesOutline:
+    def __new__(cls, function: object) -> Self: ...
+    def parts(self) -> tuple[int, bool, list[tuple[str, int] | None]]: ...
+
 def take_over_calls(subclass: type, /) -> None: ...
 def trusted_layouts() -> list[str]: ...
 def load(
@@ -137,7 +142,7 @@ def load(
     defines: _Defines | None = None,
     search_dirs: _Paths | None = None,
     symbols: Sequence[str] | None = None,
-    blocking: bool = True,
+    blocking: bool | None = None,
     global_symbols: bool = False,
     encoding: str | None = None,
     resolver: _Function | None = None,

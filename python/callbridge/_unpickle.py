@@ -70,7 +70,7 @@ def function(
     recipe: Recipe,
     symbol: str,
     signature: cb.Type,
-    blocking: bool,
+    blocking: bool | None,
     fails_on: int | str | None,
     free: Any,
     encoding: str | None = None,

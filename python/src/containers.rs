@@ -2,17 +2,23 @@
 
 use callbridge_core::Result;
 use callbridge_core::host::Containers;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::PyDict;
 
 use crate::errors::Script;
 use crate::host::{Owned, Py3};
 
 impl Containers for Py3 {
     fn new_list(self, count: usize, mut make: impl FnMut(usize) -> Result<Owned>) -> Result<Owned> {
-        let list = PyList::empty(self.py());
-        (0..count).try_for_each(|index| list.append(make(index)?).script(self))?;
-        Ok(list.into_any())
+        // SAFETY: each item of the new list is set once. A list may be collected or dropped before that.
+        unsafe {
+            let list = self.take(ffi::PyList_New(count.cast_signed()))?;
+            for index in 0..count {
+                ffi::PyList_SET_ITEM(list.as_ptr(), index.cast_signed(), make(index)?.into_ptr());
+            }
+            Ok(list)
+        }
     }
 
     fn new_map<'n, T>(

@@ -11,11 +11,12 @@ use pyo3::prelude::*;
 use crate::callbacks::{self, Root};
 use crate::errors::{self, Script, run};
 use crate::host::{Owned, Py3, Value};
-use crate::operations::TYPES;
-use crate::visits;
+use crate::{operations, visits};
 
 impl Control for Py3 {
     type Root = Root;
+
+    const HAS_COSTLY_LOCK: bool = true;
 
     #[inline(always)]
     fn unlocked<R>(self, blocking: bool, run: impl FnOnce() -> R) -> R {
@@ -87,7 +88,7 @@ pub fn callback(
     unwind: bool,
 ) -> PyResult<Owned> {
     run(function.py(), |host| {
-        let ty = TYPES.resolve(&host, r#type.as_ptr())?;
+        let ty = operations::resolve(&host, r#type.as_ptr())?;
         callbridge_core::callback::new(host, ty.get(), function.as_ptr(), &options(error, unwind))
     })
 }

@@ -10,10 +10,10 @@ use pyo3::exceptions::{
     PyAttributeError, PyException, PyIndexError, PyMemoryError, PyOSError, PyOverflowError, PyRuntimeError,
     PySystemError, PyTimeoutError, PyTypeError, PyValueError,
 };
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyTuple, PyType};
+use pyo3::{PyErrArguments, ffi};
 
 use crate::host::{Owned, Py3, Value};
 use crate::visits::Shared;
@@ -140,7 +140,7 @@ pub fn to_python(py: Python<'_>, error: &Error) -> PyErr {
     }
 }
 
-fn own_error(py: Python<'_>, kind: ErrorKind, message: String) -> PyErr {
+pub fn own_error(py: Python<'_>, kind: ErrorKind, message: impl PyErrArguments + 'static) -> PyErr {
     match CLASSES.get(py).into_iter().flatten().find(|(known, _)| *known == kind) {
         Some((_, class)) => PyErr::from_type(class.bind(py).clone(), message),
         None => PyRuntimeError::new_err(message),
@@ -199,6 +199,17 @@ impl Returned for Owned {
     #[inline(always)]
     fn into_raw(self) -> Value {
         self.into_ptr()
+    }
+}
+
+/// `None` says that an exception is set already.
+impl Returned for Option<Owned> {
+    type Raw = Value;
+    const FAILURE: Value = ptr::null_mut();
+
+    #[inline(always)]
+    fn into_raw(self) -> Value {
+        self.map_or(Self::FAILURE, Bound::into_ptr)
     }
 }
 

@@ -218,7 +218,7 @@ unsafe extern "C" fn call_with_keywords(
             let (positional, values) =
                 arguments(args, count.cast_unsigned() + names.len()).split_at(count.cast_unsigned());
             let name = |name: Borrowed<'_, '_, PyAny>| {
-                host.text(name.as_ptr()).and_then(|text| str::from_utf8(text.bytes).ok()).unwrap_or("")
+                host.text(name.as_ptr()).map_or("", |text| str::from_utf8_unchecked(text.bytes))
             };
             let named = names.iter_borrowed().map(name).zip(values.iter().copied());
             function.call(host, &function.arrange(positional, named)?[..])

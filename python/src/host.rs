@@ -171,7 +171,11 @@ unsafe impl Host for Py3 {
     }
 
     fn hold_buffer(self, value: Value) -> Result<Owned> {
-        let owner = ctypes::owner(self, self.bound(value))?;
+        let owner = if self.object(value).is_some() {
+            self.own(value)
+        } else {
+            ctypes::owner(self, self.bound(value))?
+        };
         // SAFETY: it takes any object.
         unsafe { self.take(ffi::PyMemoryView_FromObject(owner.as_ptr())) }
     }
@@ -193,15 +197,20 @@ unsafe impl Host for Py3 {
     #[inline(always)]
     fn all_items(self, value: Value, most: usize, mut accept: impl FnMut(usize, Value) -> bool) -> bool {
         let value = self.bound(value);
-        // Without the GIL another thread could change the list meanwhile.
-        if !Self::EXCLUSIVE || !value.is_exact_instance_of::<PyList>() {
-            return false;
-        }
-        // SAFETY: it is a list, which keeps its items for as long as no Python code runs.
-        let items = unsafe {
-            let list = &*value.as_ptr().cast::<ffi::PyListObject>();
-            function::arguments(list.ob_item, list.ob_base.ob_size.cast_unsigned())
+        // Without the GIL another thread could change a list meanwhile.
+        let first = match value.as_ptr() {
+            // SAFETY: it is a list.
+            list if Self::EXCLUSIVE && value.is_exact_instance_of::<PyList>() => unsafe {
+                (*list.cast::<ffi::PyListObject>()).ob_item
+            },
+            // SAFETY: it is a tuple.
+            tuple if value.is_exact_instance_of::<PyTuple>() => unsafe {
+                (&raw mut (*tuple.cast::<ffi::PyTupleObject>()).ob_item).cast()
+            },
+            _ => return false,
         };
+        // SAFETY: either keeps so many items there, for as long as no Python code runs.
+        let items = unsafe { function::arguments(first, ffi::Py_SIZE(value.as_ptr()).cast_unsigned()) };
         items.len() <= most && items.iter().enumerate().all(|(index, &item)| accept(index, item))
     }
 
@@ -344,12 +353,13 @@ unsafe impl Host for Py3 {
         data::allocate(self, shape, size, ownership)
     }
 
+    #[inline]
     fn link(self, holder: Option<Value>, key: usize) -> Result<Option<Owned>> {
-        data::links(self, holder).get_item(key).script(self)
+        self.recall(data::links(self, holder).as_ptr(), self.new_int(key.cast_signed() as i64)?.as_ptr())
     }
 
     fn set_link(self, holder: Option<Value>, key: usize, value: Option<Value>) -> Result<()> {
-        let links = data::links(self, holder);
+        let (links, key) = (data::links(self, holder), &self.new_int(key.cast_signed() as i64)?);
         let changed = match value {
             Some(value) => links.set_item(key, self.bound(value)),
             None => links.contains(key).and_then(|found| if found { links.del_item(key) } else { Ok(()) }),

@@ -1,12 +1,15 @@
 //! The Python binding: `callbridge._native`. It translates; the rules are in `callbridge-core`.
 //!
-//! Calls, fields and elements go through raw CPython entry points, which cost a third of pyo3's.
+//! Calls and operations on C data go through raw CPython entry points, which cost a third of pyo3's.
 //! Everything else is ordinary pyo3.
 
 /// Adds `#[pyfunction]`s to a module.
 macro_rules! add_functions {
     ($module:ident: $($function:ident)+) => { Ok(())$(.and_then(|()| $module.add_function(wrap_pyfunction!($function, $module)?)))+ };
 }
+
+#[macro_use]
+mod quick;
 
 mod callbacks;
 mod containers;
@@ -26,8 +29,10 @@ mod operations;
 mod pickling;
 mod probes;
 mod recent;
+mod scalars;
 mod tools;
 mod types;
+mod undeclared;
 mod visits;
 
 use pyo3::prelude::*;
@@ -38,6 +43,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     layouts::register(module)?;
     errors::register(module)?;
+    undeclared::register(module)?;
     data::register(module)?;
     method::register(module)?;
     library::register(module)?;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use callbridge_core::attributes::Attributes;
 use callbridge_core::host::{Host, Text};
 use callbridge_core::library::{self, Options};
+use callbridge_core::memory::Data;
 use callbridge_core::process::{Encoding, OpenOptions, Origin, Placing};
-use callbridge_core::shape::{Step, anchored};
-use callbridge_core::{Result, call, callback, data};
+use callbridge_core::shape::{Named, Step, anchored};
+use callbridge_core::{Result, bail, call, callback, data};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -16,8 +17,10 @@ use pyo3::types::{PyDict, PySequence, PyString, PyTuple};
 
 use crate::errors::{self, Script, entry, run};
 use crate::host::{Owned, Py3, Value};
+use crate::quick::Definition;
 use crate::recent::Recent;
-use crate::{control, macros, pickling};
+use crate::types::Texts;
+use crate::{control, macros, pickling, undeclared};
 
 /// A library's own attributes. Any other name is C's.
 const OWN_NAMES: [&str; 7] = ["func", "var", "declare", "include", "type", "new", "unload"];
@@ -93,7 +96,7 @@ pub fn header_steps(
 #[pyfunction]
 #[pyo3(signature = (
     name=None, *, header=None, package=None, include_dirs=None, defines=None, search_dirs=None, symbols=None,
-    blocking=true, global_symbols=false, encoding=None, resolver=None, isolated=None, timeout=None
+    blocking=None, global_symbols=false, encoding=None, resolver=None, isolated=None, timeout=None
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn load(
@@ -105,7 +108,7 @@ fn load(
     defines: Option<&Bound<'_, PyAny>>,
     search_dirs: Option<Paths>,
     symbols: Option<&Bound<'_, PyAny>>,
-    blocking: bool,
+    blocking: Option<bool>,
     global_symbols: bool,
     encoding: Option<&str>,
     resolver: Option<Bound<'_, PyAny>>,
@@ -153,8 +156,40 @@ pub struct Library {
     /// The functions, types and constants that were asked for.
     known: Py<PyDict>,
     variables: Py<PyDict>,
-    recent: Recent,
+    recent: Recent<Found>,
+    texts: Texts,
     resolver: Option<Py<PyAny>>,
+}
+
+/// What a name was found to be.
+#[derive(Clone)]
+enum Found {
+    Value(Owned),
+    /// As C data.
+    Variable(Owned),
+    /// As it lies in the class.
+    Method(Owned),
+}
+
+const QUICK: &[Definition] = &quick_functions! {
+    /// Like `callbridge.new`, with the type read in this library's declarations.
+    fn new(host, this, [r#type], [init], []) { data::new(host, type_in(&host, this, r#type)?.get(), init) }
+
+    /// Like `callbridge.cast`, with the type read in this library's declarations.
+    fn cast(host, this, [r#type, value], [], []) { data::cast(host, type_in(&host, this, r#type)?.get(), value) }
+};
+
+/// The library that a slot or a method of its class was called for.
+#[inline(always)]
+fn library_in(host: &Py3, this: Value) -> &Library {
+    // SAFETY: CPython has checked its class. It is frozen, and lives for the whole operation.
+    unsafe { &*std::ptr::from_ref(host.bound(this).cast_unchecked::<Library>().get()) }
+}
+
+#[inline(always)]
+fn type_in(host: &Py3, this: Value, ty: Value) -> Result<Named<'_>> {
+    let library = library_in(host, this);
+    library.texts.resolve(host, library.inner.namespace(), ty)
 }
 
 #[pymethods]
@@ -208,21 +243,6 @@ impl Library {
         run(text.py(), |host| host.new_type(self.inner.namespace().resolve(&host, text.as_ptr())?.get()))
     }
 
-    /// Like `callbridge.new`, with the type read in this library's declarations.
-    #[pyo3(name = "new", signature = (r#type, init=None))]
-    fn new_data(&self, r#type: &Bound<'_, PyAny>, init: Option<&Bound<'_, PyAny>>) -> PyResult<Owned> {
-        run(r#type.py(), |host| {
-            data::new(host, self.inner.namespace().resolve(&host, r#type.as_ptr())?.get(), optional(init))
-        })
-    }
-
-    /// Like `callbridge.cast`, with the type read in this library's declarations.
-    fn cast(&self, r#type: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<Owned> {
-        run(value.py(), |host| {
-            data::cast(host, self.inner.namespace().resolve(&host, r#type.as_ptr())?.get(), value.as_ptr())
-        })
-    }
-
     /// Like `callbridge.callback`, with the type read in this library's declarations.
     #[pyo3(signature = (r#type, function, *, error=None, unwind=false))]
     fn callback(
@@ -256,7 +276,8 @@ impl Library {
     }
 
     fn __contains__(&self, name: &Bound<'_, PyString>) -> bool {
-        self.get(Py3::new(name.py()), name.as_ptr()).is_ok()
+        name.to_str().is_ok_and(|name| self.inner.declares(name))
+            && self.get(Py3::new(name.py()), name.as_ptr()).is_ok()
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyIterator>> {
@@ -301,6 +322,7 @@ impl Library {
             known: PyDict::new(py).unbind(),
             variables: PyDict::new(py).unbind(),
             recent: Recent::new(),
+            texts: Texts::new(),
             resolver: resolver.map(Bound::unbind),
         }
     }
@@ -313,6 +335,7 @@ impl Library {
         let applied = run(py, |_| steps.into_iter().try_for_each(|step| self.inner.namespace().apply(step)));
         // A macro may now mean something else.
         self.recent.clear(Py3::new(py));
+        self.texts.clear(Py3::new(py));
         self.known.bind(py).clear();
         self.variables.bind(py).clear();
         applied
@@ -320,7 +343,11 @@ impl Library {
 
     /// Its C names. What `name` gives is remembered, unless it is also one of Python's.
     fn attributes(&self, host: Py3, name: Value) -> Attributes<'_, Py3> {
-        let values = (!is_pythons(host, name)).then(|| self.known.as_ptr());
+        self.attributes_in(host, (!is_pythons(host, name)).then(|| self.known.as_ptr()))
+    }
+
+    #[inline(always)]
+    fn attributes_in(&self, host: Py3, values: Option<Value>) -> Attributes<'_, Py3> {
         Attributes {
             host,
             library: &self.inner,
@@ -343,8 +370,6 @@ impl Library {
 
 impl Drop for Library {
     fn drop(&mut self) {
-        // SAFETY: Python objects are dropped while attached.
-        self.recent.clear(unsafe { Py3::attached() });
         // SAFETY: it matches the `retain` of `new`.
         unsafe { callbridge_core::shape::Namespace::let_go::<Py3>(self.inner.namespace().into()) };
     }
@@ -361,24 +386,74 @@ fn is_pythons(host: Py3, name: Value) -> bool {
 unsafe extern "C" fn get_attribute(this: Value, name: Value) -> Value {
     // SAFETY: CPython calls it on an attached thread, with a library and a live object.
     unsafe {
+        entry(|host| match library_in(&host, this).recent.get(host, name) {
+            Some(Found::Value(value)) => Ok(value),
+            found => other_attribute(host, this, name, found),
+        })
+    }
+}
+
+#[inline(never)]
+fn other_attribute(host: Py3, this: Value, name: Value, found: Option<Found>) -> Result<Owned> {
+    let found = match found {
+        Some(found) => found,
+        None => find_attribute(host, this, name)?,
+    };
+    match found {
+        Found::Value(value) => Ok(value),
+        Found::Variable(variable) => Data::of(&host, variable.as_ptr())?.contents(),
+        // SAFETY: it is a method of this object's class.
+        Found::Method(method) => unsafe {
+            let definition = (*method.as_ptr().cast::<ffi::PyMethodDescrObject>()).d_method;
+            host.take(ffi::PyCFunction_NewEx(definition, this, std::ptr::null_mut()))
+        },
+    }
+}
+
+#[inline(never)]
+fn find_attribute(host: Py3, this: Value, name: Value) -> Result<Found> {
+    let library = library_in(&host, this);
+    let text = host.text(name).and_then(|text| str::from_utf8(text.bytes).ok()).unwrap_or_default();
+    let found = if let Some(value) = host.recall(library.known.as_ptr(), name)? {
+        Found::Value(value)
+    } else if let Some(variable) =
+        host.recall(library.variables.as_ptr(), name)?.filter(|_| !is_pythons(host, name))
+    {
+        Found::Variable(variable)
+    } else if OWN_NAMES.contains(&text) || (YIELDING_NAMES.contains(&text) && !library.inner.declares(text)) {
+        let method = host.bound(this).get_type().getattr(text).script(host)?;
+        // A program may have replaced it.
+        if method.get_type_ptr() != &raw mut ffi::PyMethodDescr_Type {
+            return method.call_method1("__get__", (host.bound(this),)).map(Found::Value).script(host);
+        }
+        Found::Method(method)
+    } else if is_pythons(host, name) {
+        // SAFETY: both are live objects.
+        return unsafe { host.take(ffi::PyObject_GenericGetAttr(this, name)) }.map(Found::Value);
+    } else {
+        return errors::with_pyo3(host, |py| match library.inner.declares(text) {
+            true => library.get(host, name).map(Found::Value),
+            false => Err(undeclared::error(py, &library.inner, text)).script(host),
+        });
+    };
+    library.recent.note(host, name, found.clone());
+    Ok(found)
+}
+
+unsafe extern "C" fn set_attribute(this: Value, name: Value, value: Value) -> std::ffi::c_int {
+    // SAFETY: as in `get_attribute`.
+    unsafe {
         entry(|host| {
-            let library = host.bound(this).cast_unchecked::<Library>();
-            if let Some(value) = library.get().recent.get(host, name) {
-                return Ok(value);
+            let library = library_in(&host, this);
+            let attributes = library.attributes_in(host, None);
+            match library.recent.get(host, name) {
+                _ if value.is_null() => bail!(Field, "a library's names cannot be deleted"),
+                Some(Found::Variable(variable)) => attributes.assign(name, variable.as_ptr(), value),
+                _ => errors::with_pyo3(host, |_| {
+                    attributes.set(name, value)?;
+                    find_attribute(host, this, name).map(drop)
+                }),
             }
-            if let Some(value) = host.recall(library.get().known.as_ptr(), name)? {
-                library.get().recent.note(host, name, &value);
-                return Ok(value);
-            }
-            let is_method = |text: Text<'_>| {
-                YIELDING_NAMES
-                    .iter()
-                    .any(|own| own.as_bytes() == text.bytes && !library.get().inner.declares(own))
-            };
-            if is_pythons(host, name) || host.text(name).is_some_and(is_method) {
-                return host.take(ffi::PyObject_GenericGetAttr(this, name));
-            }
-            errors::with_pyo3(host, |_| library.get().get(host, name))
         })
     }
 }
@@ -386,8 +461,12 @@ unsafe extern "C" fn get_attribute(this: Value, name: Value) -> Value {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(load, module)?)?;
     module.add_class::<Library>()?;
+    let class = module.py().get_type::<Library>();
+    QUICK.iter().try_for_each(|method| method.add_to_class(&class))?;
     // SAFETY: the class is new, and has no instance or subclass yet. `lib.f(x)` pays for this look-up
     // on every call, so it does not go through pyo3.
-    unsafe { (*module.py().get_type::<Library>().as_type_ptr()).tp_getattro = Some(get_attribute) };
+    let slots = unsafe { &mut *class.as_type_ptr() };
+    slots.tp_getattro = Some(get_attribute);
+    slots.tp_setattro = Some(set_attribute);
     Ok(())
 }

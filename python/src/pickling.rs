@@ -76,7 +76,7 @@ pub fn function(host: Py3, function: &Function) -> Result<Owned> {
     let (fails_on, encoding) = (fails_on.transpose()?.flatten(), function.encoding().map(Encoding::name));
     let free = function.free().map(|free| host.new_function(free.clone())).transpose()?;
     let recipe = recipe(host, function.shape().namespace())?;
-    rebuild(host, "function", (recipe, symbol, signature, function.is_blocking(), fails_on, free, encoding))
+    rebuild(host, "function", (recipe, symbol, signature, function.blocking(), fails_on, free, encoding))
 }
 
 pub fn data(host: Py3, data: Data<'_, Py3>) -> Result<Owned> {

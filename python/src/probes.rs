@@ -13,7 +13,7 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, Py
 
 use crate::errors::{self, Script};
 use crate::host::{Py3, View};
-use crate::{ctypes, data, function, layouts, numpy, types};
+use crate::{ctypes, data, function, layouts, numpy, scalars, types};
 
 pub type Any<'a> = Borrowed<'a, 'static, PyAny>;
 
@@ -34,7 +34,7 @@ pub fn check_layout(py: Python<'_>) {
     }
 }
 
-/// The value of an `int`, of any subclass, that fits 64 bits.
+/// The value of an `int` of any subclass, or of one of numpy's, that fits 64 bits.
 #[inline(always)]
 pub fn int(value: Any<'_>) -> Option<i64> {
     if value.get_type_ptr() == READABLE_INT.load(Relaxed) {
@@ -42,13 +42,15 @@ pub fn int(value: Any<'_>) -> Option<i64> {
         unsafe { one_digit(value.as_ptr()) }.or_else(|| any_int(value))
     } else if value.is_instance_of::<PyInt>() {
         any_int(value)
+    } else if scalars::INTEGERS.has(value) {
+        scalars::int(value)
     } else {
         None
     }
 }
 
 #[inline(never)]
-fn any_int(int: Any<'_>) -> Option<i64> {
+pub fn any_int(int: Any<'_>) -> Option<i64> {
     let mut overflow = 0;
     // SAFETY: it is an `int`, so this runs no Python code and cannot fail.
     let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(int.as_ptr(), &raw mut overflow) };
@@ -73,11 +75,13 @@ unsafe fn one_digit(int: *mut ffi::PyObject) -> Option<i64> {
     }
 }
 
-/// The value of a plain `float`.
+/// The value of a plain `float`, or of one of numpy's.
 #[inline(always)]
 pub fn float(value: Any<'_>) -> Option<f64> {
     // SAFETY: it is a `float`.
-    value.is_exact_instance_of::<PyFloat>().then(|| unsafe { ffi::PyFloat_AS_DOUBLE(value.as_ptr()) })
+    let own =
+        value.is_exact_instance_of::<PyFloat>().then(|| unsafe { ffi::PyFloat_AS_DOUBLE(value.as_ptr()) });
+    own.or_else(|| scalars::FLOATS.has(value).then(|| scalars::float(value)))
 }
 
 /// The contents of a `bytes`, or of a `str` that has a UTF-8 form.
@@ -127,6 +131,10 @@ pub fn inspect<'a>(host: Py3, value: Any<'a>) -> Result<Fact<'a>> {
         Fact::Text(text)
     } else if value.is_none() {
         Fact::Null
+    } else if let Some(ty) = types::of(value) {
+        Fact::Type(ty)
+    } else if let Some(small) = value.is_exact_instance_of::<PyInt>().then(|| int(value)).flatten() {
+        Fact::Int(small.into())
     } else if numpy::is_array(value) {
         Fact::Buffer
     } else if let Ok(list) = value.cast_exact::<PyList>() {
@@ -148,8 +156,6 @@ fn inspect_further<'a>(host: Py3, value: Any<'a>) -> Result<Fact<'a>> {
         Fact::Sequence(value.len().script(host)?)
     } else if value.is_instance_of::<PyDict>() {
         Fact::Mapping
-    } else if let Some(ty) = types::of(value) {
-        Fact::Type(ty)
     } else if let Some(function) = function::of(value) {
         Fact::Function(function)
     } else if value.is_instance_of::<PyString>() {
@@ -196,6 +202,7 @@ fn by_protocol(host: Py3, value: Any<'_>) -> Result<Fact<'static>> {
         return Ok(Fact::Callable);
     }
     let name = class_name(value);
+    scalars::notice(value, name);
     if is_index && !name.starts_with(b"numpy.bool") {
         // SAFETY: it takes any object.
         return integer(host, unsafe { host.take(ffi::PyNumber_Index(value.as_ptr()))? }.as_borrowed());

@@ -1,50 +1,63 @@
-//! The attributes that a library was last asked for, by the identity of the name.
+//! What some strings were last found to mean, by their identity.
 //!
 //! `lib.f(x)` looks `f` up on every call, and a dict costs half as much as the call itself. The table
 //! is guarded by the GIL, so a free-threaded build has none.
 
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::cell::UnsafeCell;
 
-use pyo3::ffi::{self, PyObject};
+use callbridge_core::host::Host;
 
 use crate::host::{Owned, Py3, Value};
 
-const ENTRIES: usize = if cfg!(Py_GIL_DISABLED) { 0 } else { 64 };
+pub const ENTRIES: usize = if cfg!(Py_GIL_DISABLED) { 0 } else { 64 };
 
-/// Names and their values. It owns a reference to each.
-pub struct Recent([[AtomicPtr<PyObject>; 2]; ENTRIES]);
+/// Strings and their meanings. It must be dropped while attached.
+pub struct Recent<T, const COUNT: usize = ENTRIES>([UnsafeCell<Option<(Owned, T)>>; COUNT]);
 
-impl Recent {
-    pub fn new() -> Self {
-        Self([const { [const { AtomicPtr::new(ptr::null_mut()) }; 2] }; ENTRIES])
+// SAFETY: every use takes a host, which holds the GIL.
+unsafe impl<T, const COUNT: usize> Sync for Recent<T, COUNT> {}
+// SAFETY: as above.
+unsafe impl<T, const COUNT: usize> Send for Recent<T, COUNT> {}
+
+impl<T: Clone, const COUNT: usize> Recent<T, COUNT> {
+    pub const fn new() -> Self {
+        Self([const { UnsafeCell::new(None) }; COUNT])
     }
 
     #[inline(always)]
-    fn entry(&self, name: Value) -> Option<&[AtomicPtr<PyObject>; 2]> {
-        self.0.get(((name.addr() >> 4) ^ (name.addr() >> 10)) & ENTRIES.wrapping_sub(1))
+    fn entry(&self, name: Value, salt: usize) -> Option<*mut Option<(Owned, T)>> {
+        self.0
+            .get(((name.addr() >> 4) ^ (name.addr() >> 10) ^ salt) & COUNT.wrapping_sub(1))
+            .map(UnsafeCell::get)
     }
 
     #[inline(always)]
-    pub fn get(&self, host: Py3, name: Value) -> Option<Owned> {
-        let [known, value] = self.entry(name)?;
-        (known.load(Relaxed) == name).then(|| host.bound(value.load(Relaxed)).to_owned())
+    pub fn get(&self, host: Py3, name: Value) -> Option<T> {
+        self.get_among(host, name, 0)
     }
 
-    pub fn note(&self, host: Py3, name: Value, value: &Owned) {
-        if let Some(entry) = self.entry(name) {
-            replace(host, entry, [host.bound(name).to_owned().into_ptr(), value.clone().into_ptr()]);
+    /// One of several meanings of `name`, which is likely the one that was noted with this `salt`.
+    #[inline(always)]
+    pub fn get_among(&self, _: Py3, name: Value, salt: usize) -> Option<T> {
+        // SAFETY: the GIL is held, and cloning runs no Python code.
+        let (known, meaning) = unsafe { (*self.entry(name, salt)?).as_ref()? };
+        (known.as_ptr() == name).then(|| meaning.clone())
+    }
+
+    pub fn note(&self, host: Py3, name: Value, meaning: T) {
+        self.note_among(host, name, 0, meaning);
+    }
+
+    #[inline]
+    pub fn note_among(&self, host: Py3, name: Value, salt: usize, meaning: T) {
+        if let Some(entry) = self.entry(name, salt) {
+            // SAFETY: the GIL is held. The old entry is dropped after the new one is in place.
+            drop(unsafe { entry.replace(Some((host.own(name), meaning))) });
         }
     }
 
-    pub fn clear(&self, host: Py3) {
-        self.0.iter().for_each(|entry| replace(host, entry, [ptr::null_mut(); 2]));
+    pub fn clear(&self, _: Py3) {
+        // SAFETY: as above.
+        self.0.iter().for_each(|entry| drop(unsafe { entry.get().replace(None) }));
     }
-}
-
-fn replace(_: Py3, entry: &[AtomicPtr<PyObject>; 2], new: [Value; 2]) {
-    let old = [0, 1].map(|part| entry[part].load(Relaxed));
-    entry.iter().zip(new).for_each(|(part, new)| part.store(new, Relaxed));
-    // SAFETY: the entry owned them, and the host proves that the thread is attached.
-    old.into_iter().for_each(|object| unsafe { ffi::Py_XDECREF(object) });
 }

@@ -1,17 +1,23 @@
 //! `callbridge.Type`.
 
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use callbridge_core::Result;
 use callbridge_core::data::{self, Dtype};
 use callbridge_core::host::Host;
-use callbridge_core::shape::{CType, TypeRef};
+use callbridge_core::shape::{CType, Named, Namespace, TypeRef};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::errors::{entry, run};
 use crate::function::arguments;
-use crate::host::{Owned, Value};
+use crate::host::{Owned, Py3, Value};
+use crate::recent::Recent;
 use crate::{numpy, operations, pickling};
+
+static CLASS: AtomicPtr<ffi::PyTypeObject> = AtomicPtr::new(std::ptr::null_mut());
 
 /// A C type. Calling it makes a value; `str` gives its C text.
 #[pyclass(frozen, module = "callbridge")]
@@ -28,10 +34,44 @@ impl Type {
 }
 
 /// The type in `value`, if it is one.
+#[inline(always)]
 pub fn of<'a>(value: Borrowed<'a, '_, PyAny>) -> Option<TypeRef<'a>> {
-    let ty = value.cast_exact::<Type>().ok()?;
-    // SAFETY: the object is frozen, and lives for the whole core operation.
-    Some(unsafe { &*std::ptr::from_ref(ty.get()) }.inner.get())
+    // SAFETY: it has this class, is frozen, and lives for the whole core operation.
+    (value.get_type_ptr() == CLASS.load(Relaxed))
+        .then(|| unsafe { &*std::ptr::from_ref(value.cast_unchecked::<Type>().get()) }.inner.get())
+}
+
+/// The types that strings lately named in one namespace, which must outlive this.
+pub struct Texts(Recent<TypeRef<'static>>);
+
+impl Texts {
+    pub const fn new() -> Self {
+        Self(Recent::new())
+    }
+
+    /// What `namespace` gives for a type or its text. It is always the same namespace.
+    #[inline(always)]
+    pub fn resolve<'a>(&self, host: &'a Py3, namespace: &'a Namespace, value: Value) -> Result<Named<'a>> {
+        self.0
+            .get(*host, value)
+            .map_or_else(|| self.read(host, namespace, value), |ty| Ok(Named::Lasting(ty)))
+    }
+
+    #[inline(never)]
+    fn read<'a>(&self, host: &'a Py3, namespace: &'a Namespace, value: Value) -> Result<Named<'a>> {
+        let named = namespace.resolve(host, value)?;
+        if let Named::Lasting(ty) = named
+            && host.bound(value).is_exact_instance_of::<PyString>()
+        {
+            // SAFETY: it lasts as long as the namespace.
+            self.0.note(*host, value, unsafe { std::mem::transmute::<TypeRef<'a>, TypeRef<'static>>(ty) });
+        }
+        Ok(named)
+    }
+
+    pub fn clear(&self, host: Py3) {
+        self.0.clear(host);
+    }
 }
 
 #[pymethods]
@@ -106,6 +146,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // SAFETY: the class is new and final, and every instance has the entry point at that offset.
     unsafe {
         let class = sample.get_type().as_type_ptr();
+        CLASS.store(class, Relaxed);
         (*class).tp_vectorcall_offset = offset.cast_signed();
         (*class).tp_call = Some(ffi::PyVectorcall_Call);
         let flags = (&raw mut (*class).tp_flags).cast::<std::ffi::c_ulong>();

@@ -65,6 +65,13 @@ void map_in_c(void) {
     for (int i = 0; i < COUNT; i++) out[i] = f(in[i]);
 }
 
+/* The yardstick for compiled code that calls `f`. */
+double sum_over(double (*f)(double), double end, int count) {
+    double sum = 0, step = end / count;
+    for (int i = 0; i < count; i++) sum += f(i * step);
+    return sum;
+}
+
 /* Sorts the numbers below 10,000, and returns the last. */
 int sort_shuffled(comparator compare) {
     enum { COUNT = 10000 };

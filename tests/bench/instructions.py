@@ -26,6 +26,7 @@ def count(contender, rows):
         callgrind = [
             "valgrind",
             "-q",
+            "--trace-children=yes",
             "--tool=callgrind",
             "--dump-before=getppid",
             "--dump-before=clock",

@@ -24,7 +24,10 @@ parser.add_argument(
 )
 parser.add_argument("--instructions", action="store_true", help="count our own instructions instead")
 parser.add_argument(
-    "rows", nargs="*", metavar="ROW", help="part of a row's name, or: call memory job start helper"
+    "rows",
+    nargs="*",
+    metavar="ROW",
+    help="part of a row's name, or: call memory operation callback job start helper numeric",
 )
 options = parser.parse_args()
 os.chdir(os.environ["CALLBRIDGE_BENCH"])
@@ -35,13 +38,14 @@ def chosen(name, kind):
 
 
 timings = {}
-for section, specifications in (
-    ("Python", measure.python_contenders()),
-    ("Lua", measure.lua_contenders(options.ffi)),
+for section, specifications, kinds in (
+    ("Python", measure.python_contenders("."), None),
+    (report.CALLING, measure.python_contenders("calling"), ["call"]),
+    ("Lua", measure.lua_contenders(options.ffi), None),
 ):
     specifications = [s for s in specifications if s[0] not in options.without]
-    rows = [row for row in ROWS if chosen(row.name, row.kind)]
-    if options.only not in (None, section.lower()):
+    rows = [row for row in ROWS if chosen(row.name, row.kind) and row.kind in (kinds or [row.kind])]
+    if not rows or not section.lower().startswith(options.only or ""):
         continue
     if options.instructions:
         for contender in filter(lambda s: s[0] in instructions.OURS, specifications):
@@ -59,7 +63,9 @@ if options.only != "lua":
         for name, commands in measure.FIRST_CALLS.items()
         if chosen(name, "start")
     }
-    timings["Helper"] = measure.time_helper(options.rows)
+    timings["Helper"] = measure.time_apart("helper.py", *options.rows)
+    if chosen("numba and quad", "numeric"):
+        timings["as_ctypes"] = measure.time_apart("numeric.py")
 
 for section, rows in timings.items():
     if rows:

@@ -33,16 +33,16 @@ class Contender:
         return count * max(1, min(5, round(SLICE / max(seconds, 1e-9)))), seconds
 
 
-def python_contenders():
+def python_contenders(folder):
+    """Those that call the benchmark's library in this folder."""
     families = {
         "native": ["callbridge", "blocking=False"],
         "ctypes": ["cb.ctypes", "ctypes"],
         "cffi": ["cffi", "compiled cffi"],
         "glue": ["glue", "glue, GIL held"],
     }
-    return [
-        (n, family, sys.executable, HERE / "worker.py", n) for family in families for n in families[family]
-    ]
+    command = "env", f"LD_LIBRARY_PATH={Path(folder).resolve()}", sys.executable, HERE / "worker.py"
+    return [(name, family, *command, name) for family in families for name in families[family]]
 
 
 def lua_contenders(other_modules):
@@ -84,13 +84,10 @@ def time_processes(commands):
     return {name: min(turn[name] for turn in turns) for name in commands}
 
 
-def time_helper(words):
-    """A process of its own, since the pool's workers import the program that starts them."""
-    return json.loads(
-        subprocess.run(
-            [sys.executable, HERE / "helper.py", *words], check=True, stdout=subprocess.PIPE
-        ).stdout
-    )
+def time_apart(script, *words):
+    """The timings that a script prints. It runs apart, since a pool's workers import their program."""
+    command = [sys.executable, HERE / script, *words]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def python(code, setup="pass"):

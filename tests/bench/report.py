@@ -11,8 +11,11 @@ from statistics import geometric_mean
 from rows import ROWS
 
 KINDS = {row.name: row.kind for row in ROWS}
+CALLING = "Python, functions that call others"
 PEERS = {
     "Python": ("ctypes", "cffi"),
+    CALLING: ("ctypes", "cffi"),
+    "as_ctypes": ("C loop",),
     "Lua": ("LuaJIT -joff",),
     "Start-up": ("ctypes", "cffi", "gcc"),
     "Helper": ("pool",),
@@ -35,16 +38,20 @@ class Target:
     section: str
     ours: str
     peers: tuple[str, ...]
-    rows: str  # a kind, a row's name, or "any"
+    rows: str  # kinds, a row's name, or "any"
     goal: float
+    by_worst: bool = False
+
+    def covers(self, name):
+        return self.rows in ("any", name) or KINDS.get(name) in self.rows.split(", ")
 
     def verdict(self, timings):
         ratios = speed_ups(timings.get(self.section, {}), self.ours, self.peers)
-        ratios = {name: r for name, r in ratios.items() if self.rows in ("any", name, KINDS.get(name))}
+        ratios = {name: r for name, r in ratios.items() if self.covers(name)}
         if not ratios:
             return None
         worst = min(ratios, key=ratios.get)
-        ratio = ratios[worst] if self.rows == "any" else geometric_mean(ratios.values())
+        ratio = ratios[worst] if self.by_worst else geometric_mean(ratios.values())
         if self.goal >= 1:
             goal, measured = f"{self.goal:g}x as fast", f"{ratio:.2f}x"
         else:
@@ -53,7 +60,7 @@ class Target:
         subject = f"{self.section}, {self.ours}"
         return [
             subject,
-            self.rows,
+            f"worst of {self.rows}" if self.by_worst else self.rows,
             ", ".join(self.peers),
             goal,
             measured,
@@ -62,24 +69,29 @@ class Target:
         ]
 
 
+OTHERS = "memory, operation"
 TARGETS = [
-    Target("Python", "callbridge", PEERS["Python"], "call", 4),
-    Target("Python", "callbridge", PEERS["Python"], "any", 1),
+    Target("Python", "callbridge", PEERS["Python"], "call", 5),
+    Target(CALLING, "callbridge", PEERS["Python"], "call", 3),
+    Target(CALLING, "callbridge", ("glue",), "call", 1 / 1.1),
+    Target("Python", "callbridge", PEERS["Python"], OTHERS, 2),
+    Target("Python", "callbridge", PEERS["Python"], "any", 1, by_worst=True),
     Target("Python", "callbridge", ("ctypes",), "callback", 1.5),
-    Target("Python", "callbridge", ("glue",), "2 integers", 1 / 1.3),
+    Target("Python", "callbridge", ("cffi",), "callback on a C thread", 1),
     Target("Python", "callbridge", ("glue",), "map", 1 / 2),
-    Target("Python", "blocking=False", ("compiled cffi",), "call", 3),
-    Target("Python", "blocking=False", ("glue, GIL held",), "2 integers", 1 / 1.3),
-    Target("Python", "blocking=False", ("glue, GIL held",), "call", 1 / 1.3),
     Target("Python", "cb.ctypes", ("ctypes",), "call", 3),
     Target("Lua", "callbridge", PEERS["Lua"], "call", 2),
-    Target("Lua", "callbridge", ("glue",), "2 integers", 1 / 1.3),
+    Target("Lua", "callbridge", PEERS["Lua"], OTHERS, 1),
+    Target("Lua", "callbridge", PEERS["Lua"], "any", 1 / 2, by_worst=True),
     Target("Lua", "callbridge", ("glue",), "call", 1 / 1.3),
     Target("Lua", "callbridge", ("glue",), "map", 1 / 2),
-    Target("Lua", "callbridge", PEERS["Lua"], "memory", 1),
     Target("Lua", "cb.ffi", ("callbridge",), "call", 1),
     Target("Start-up", "callbridge", ("2 ms",), "import and first call", 1),
     Target("Start-up", "callbridge", ("gcc",), "sqlite3.h and first call", 2),
+    Target("Start-up", "callbridge", ("ctypes",), "shell, whole process", 1 / 1.3),
+    Target("Helper", "callbridge", ("pool",), "2 integers", 50),
+    Target("Helper", "callbridge", ("pool",), "1 KB buffer", 8),
+    Target("as_ctypes", "callbridge", ("C loop",), "any", 1 / 1.5, by_worst=True),
 ]
 
 
@@ -111,7 +123,9 @@ def timings_table(section, rows):
 
 def targets_table(timings, other_modules):
     start_up = {name: {**times, "2 ms": 2e6} for name, times in timings.get("Start-up", {}).items()}
-    targets = TARGETS + [Target("Lua", "callbridge", (module,), "any", 1) for module in other_modules]
+    targets = TARGETS + [
+        Target("Lua", "callbridge", (module,), "any", 1, by_worst=True) for module in other_modules
+    ]
     verdicts = [target.verdict({**timings, "Start-up": start_up}) for target in targets]
     return table(["Ours", "Rows", "Against", "Target", "Measured", "", "Worst row"], *filter(None, verdicts))
 
@@ -139,6 +153,8 @@ def chart(timings):
             parts.append(f'<path d="M{x} {top - 4}V{height - 28}" stroke="{colour}"/>')
             text(x, height - 12, f"{2**power:g}x", "middle")
         for name, ratio in speed_ups(timings.get(section, {}), "callbridge", PEERS[section]).items():
+            if name not in names:
+                continue
             y, length = top + step * names.index(name), doubling * max(-2, min(5, log2(ratio)))
             colour = "#2b6cb0" if ratio >= 1 else "#c05621"
             parts.append(f'<path d="M{even} {y + 8}h{length:.0f}" stroke="{colour}" stroke-width="12"/>')

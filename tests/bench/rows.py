@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from everyday import OPERATIONS, SAME
+
 
 @dataclass(frozen=True)
 class Row:
@@ -36,7 +38,12 @@ def list_row(name, items, count):
 
 def lua_row(name, code, result=None, **spellings):
     """An operation that is timed only in Lua."""
-    return row("memory", name, None, result, **{"lua": code, "ffi": code, **spellings})
+    return row("operation", name, None, result, **{"lua": code, "ffi": code, **spellings})
+
+
+def operation_row(name, ours, in_ctypes, in_cffi, result=None):
+    in_ctypes, in_cffi = (ours if code is SAME else code for code in (in_ctypes, in_cffi))
+    return row("operation", name, None, result, native=ours, ctypes=in_ctypes, cffi=in_cffi)
 
 
 ROWS = [
@@ -128,6 +135,16 @@ ROWS = [
     row("thread", "callback on a new thread", None, 1, lua="call_back_on_thread(increment)"),
     row("thread", "2 integers, after that", None, 3, lua="add(1, 2)"),
     row("thread", "start and wait", None, 3, lua="start(add, 1, 2):wait()"),
+    row(
+        "thread",
+        "callback on a C thread",
+        "on_thread(increment, 10000)",
+        10000,
+        lua=None,
+        ffi=None,
+        operations=10000,
+    ),
+    *(operation_row(*operation) for operation in OPERATIONS),
     row("job", "sort 10,000", "sort_shuffled(compare)", 9999),
     row("job", "SQLite 100,000", "sqlite_job()", 1.5 * sum(range(100_000))),
     row("job", "zlib stream", "zlib_job()", 64 * 16384),

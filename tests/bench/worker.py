@@ -11,9 +11,11 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import everyday
+
 HEADER = Path(__file__).with_name("bench.h").read_text()
 FUNCTIONS = re.findall(r"^(?!typedef)\w[^(\n]*?(\w+)\(", HEADER, re.MULTILINE)
-LIBRARY = "./libbench.so"
+LIBRARY = os.environ["LD_LIBRARY_PATH"].split(":")[0] + "/libbench.so"
 UNROLL = 10
 
 
@@ -31,6 +33,7 @@ def native(blocking):
     lib = cb.load(LIBRARY, blocking=blocking)
     lib.declare(HEADER)
     return lib, dict(
+        everyday.for_native(lib),
         half=lib.func("void halve_into(int, out int *)"),
         point=lib.point,
         p=lib.point(3, 4),
@@ -93,6 +96,7 @@ def through_ctypes(module):
         function = getattr(lib, name)
         function.restype, function.argtypes = result, parameters
     return lib, dict(
+        everyday.for_ctypes(c, lib, unary),
         c_int=integer,
         double_at=double.from_buffer,
         box=c.pointer(integer()),
@@ -110,16 +114,19 @@ def through_cffi(compiled):
     import cffi
 
     ffi = cffi.FFI()
-    ffi.cdef(HEADER)
+    ffi.cdef(HEADER + everyday.HEADER)
     if compiled:
         here = str(Path(__file__).parent)
-        ffi.set_source("compiled", HEADER, libraries=["bench"], library_dirs=["."], include_dirs=[here])
+        ffi.set_source(
+            "compiled", HEADER + everyday.HEADER, libraries=["bench"], library_dirs=["."], include_dirs=[here]
+        )
         ffi.compile()
         from compiled import ffi, lib
     else:
         lib = ffi.dlopen(LIBRARY)
     to_p = ffi.new("point *", [3, 4])
     return lib, dict(
+        everyday.for_cffi(ffi, lib),
         from_buffer=ffi.from_buffer,
         double_array=ffi.typeof("double[]"),
         box=ffi.new("int *"),
@@ -141,7 +148,7 @@ def glue(module):
 
 
 CONTENDERS = {
-    "callbridge": lambda: native(blocking=True),
+    "callbridge": lambda: native(blocking=None),
     "blocking=False": lambda: native(blocking=False),
     "cb.ctypes": lambda: through_ctypes("callbridge.ctypes"),
     "ctypes": lambda: through_ctypes("ctypes"),
@@ -211,11 +218,11 @@ def run(names, count, code):
     scope = {}
     loop = f"for _ in range({count // unroll}): {body}"
     exec(f"def loop({', '.join(used)}, result=None):\n {loop}\n return result", scope)
-    started = time.thread_time()
+    started = time.process_time()
     os.getppid()  # instructions.py counts between these two
     result = scope["loop"](*map(names.get, used))
     os.getppid()
-    return time.thread_time() - started, result if isinstance(result, int | float) else "nan"
+    return time.process_time() - started, float(result) if isinstance(result, int | float) else "nan"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 import weakref
 from ctypes import POINTER, byref, c_char_p, c_double, c_float, c_int, c_short, c_void_p, pointer
 
@@ -171,3 +172,44 @@ def test_ctypes_is_not_imported_for_them(script):
         print("ctypes" in sys.modules)
     """)
     assert finished.stdout.strip() == "False", finished.stderr
+
+
+def test_a_function_as_a_ctypes_pointer():
+    m = cb.load("msvcrt" if sys.platform == "win32" else "m")
+    frexp = callbridge.ctypes.as_ctypes(m.func("double frexp(double, out int *)"))
+    assert (frexp.restype, frexp.argtypes) == (c_double, (c_double, POINTER(c_int)))
+    exponent = c_int()
+    assert (frexp(48, byref(exponent)), exponent.value) == (0.75, 6)
+    assert callbridge.ctypes.as_ctypes(frexp) is frexp
+
+    seen = []
+    signature = "void(const char *, struct opaque *, void **, unsigned char *, bool, float)"
+    note = callbridge.ctypes.as_ctypes(cb.callback(signature, lambda *args: seen.append(args[4:])))
+    gc.collect()
+    pointers = c_void_p, c_void_p, POINTER(c_void_p), POINTER(ctypes.c_ubyte)
+    assert (note.restype, note.argtypes) == (None, (*pointers, ctypes.c_bool, c_float))
+    note(b"text", None, None, None, True, 1.5)
+    assert seen == [(True, 1.5)]
+
+
+def test_a_ctypes_pointer_keeps_its_library_loaded():
+    library = cb.load(fixture("DllDeneme"))
+    add = callbridge.ctypes.as_ctypes(library.func("Topla", "int stdcall(int,int)"))
+    with raises(cb.LifetimeError, "is in use"):
+        library.unload()
+    assert add(1, 2) == 3
+    del add
+    library.unload()
+
+
+@pytest.mark.parametrize(
+    ("signature", "reason"),
+    [
+        ("int(const char *, ...)", "it is variadic"),
+        ("int(struct { int x; })", "is no plain number or pointer"),
+        ("double _Complex(void)", "is no plain number or pointer"),
+    ],
+)
+def test_what_compiled_code_would_call_wrongly_is_refused(signature, reason):
+    with raises(TypeError, reason):
+        callbridge.ctypes.as_ctypes(cb.func(4096 * 1024, signature))

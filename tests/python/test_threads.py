@@ -1,6 +1,10 @@
 """Several threads at once, with or without the GIL."""
 
 import asyncio
+import itertools
+import operator
+import pickle
+import platform
 import sys
 import sysconfig
 import threading
@@ -8,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from support import raises
+from support import fixture, only_if, raises
 
 import callbridge as cb
 
@@ -115,3 +119,37 @@ def test_freeing_in_a_race_gives_the_right_value_or_an_error(lib):
         return finished
 
     assert all(on_threads(work))
+
+
+def keeps_the_gil(function, *args):
+    """Whether a thread that waits for the GIL stays out during many calls, with no bytecode between them."""
+    for _ in range(1000):
+        function(*args)
+    ticks, done = itertools.count(), threading.Event()
+
+    def tick():
+        while not done.is_set():
+            next(ticks)
+
+    thread = threading.Thread(target=tick)
+    calls = itertools.starmap(function, itertools.repeat(args, 1_000_000))
+    thread.start()
+    readings = map(operator.itemgetter(0), zip(ticks, calls, strict=False))
+    gaps = itertools.starmap(operator.sub, itertools.pairwise(readings))
+    has_gap = any(map((-1).__ne__, gaps))
+    done.set()
+    thread.join()
+    return not has_gap
+
+
+@only_if(
+    platform.machine() in ("x86_64", "AMD64", "aarch64") and getattr(sys, "_is_gil_enabled", lambda: True)()
+)
+def test_only_a_short_function_keeps_the_gil():
+    hazards = cb.load(fixture("hazards"))
+    assert keeps_the_gil(hazards.func("int add(int, int)"), 1, 2)
+    assert keeps_the_gil(pickle.loads(pickle.dumps(hazards.func("int bump(void)"))))
+    assert not keeps_the_gil(hazards.func("int add(int, int)", blocking=True), 1, 2)
+    assert not keeps_the_gil(cb.load(fixture("hazards"), blocking=True).func("int add(int, int)"), 1, 2)
+    assert not keeps_the_gil(hazards.func("int total(const char *, int)"), "abc", 3)
+    assert not keeps_the_gil(hazards.func("int process_number(void)"))

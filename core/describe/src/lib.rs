@@ -15,6 +15,7 @@ pub mod error;
 pub mod layout;
 pub mod packages;
 pub mod scope;
+pub mod short;
 pub mod sources;
 pub mod suggest;
 pub mod target;

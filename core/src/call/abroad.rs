@@ -226,7 +226,7 @@ pub(super) fn call_in_helper<H: Host>(
     let (process, thread) = (&function.namespace().process, Thread::current());
     let wait = |advance: &mut dyn FnMut() -> Result<bool>| {
         while !thread.in_call_of(&function.namespace().gate, Some(uses), || {
-            host.unlocked(function.blocking, &mut *advance)
+            host.unlocked(function.may_block(), &mut *advance)
         })? {
             host.check_interrupt()?;
         }

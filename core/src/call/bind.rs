@@ -86,7 +86,7 @@ impl Function {
         if function.fails_on().is_some() {
             function.plain_count = usize::MAX;
         }
-        function.blocking = options.blocking.unwrap_or(function.blocking);
+        function.state_blocking(options.blocking);
         Ok(Arc::new(function))
     }
 
@@ -183,7 +183,7 @@ fn deallocator<H: Host>(host: H, plan: &Plan, value: H::Value) -> Result<Arc<Fun
         free.shape(),
         (free.code, free.inline.clone()),
         free.names(),
-        &Options { blocking: Some(free.blocking), ..Options::default() },
+        &Options { blocking: free.blocking(), ..Options::default() },
     )
 }
 

@@ -105,7 +105,7 @@ impl<'a> Frame<'a> {
     ) -> Result<()> {
         self.drive(
             host,
-            function,
+            (function, H::HAS_COSTLY_LOCK && function.releases()),
             uses,
             #[inline(always)]
             || self.call::<IS_PLAIN>(function),
@@ -115,18 +115,6 @@ impl<'a> Frame<'a> {
     /// Runs `calls` outside the interpreter, and raises what went wrong in them or in their callbacks.
     #[inline(always)]
     pub fn drive<H: Host>(
-        self,
-        host: H,
-        function: &Function,
-        uses: Option<&dyn Uses>,
-        calls: impl FnOnce() -> Result<(), Fault>,
-    ) -> Result<()> {
-        self.drive_as(host, (function, function.blocking), uses, calls)
-    }
-
-    /// Like [`Frame::drive`], for a caller that itself says whether the calls are `blocking`.
-    #[inline(always)]
-    pub fn drive_as<H: Host>(
         self,
         host: H,
         (function, blocking): (&Function, bool),

@@ -144,7 +144,7 @@ impl<'a, H: Host> Lent<'a, H> {
     pub fn call(&self, function: &Function, frame: Frame<'_>, blocking: bool) -> Result<()> {
         match &frame.plan.passage {
             None => frame
-                .drive_as(self.host, (function, blocking), Some(self.uses), || frame.call::<false>(function)),
+                .drive(self.host, (function, blocking), Some(self.uses), || frame.call::<false>(function)),
             Some(passage) => {
                 call_in_helper(self.host, (function, frame, passage), self.uses, (self.loans.clone(), None))?
                     .map(drop)

@@ -189,10 +189,12 @@ impl Slot {
         }
         let target = self.shape().inner();
         if let Some(string) = host.text(value) {
+            if !target.is_raw() || !target.is_const {
+                return None;
+            }
             // Every encoding leaves ASCII as it is.
             let is_same = string.kind == TextKind::Bytes || (string.bytes.is_ascii() && !target.is_binary());
-            return (target.is_raw() && target.is_const && is_same && text::is_whole(string))
-                .then(|| string.bytes.as_ptr().expose_provenance());
+            return (is_same && text::is_whole(string)).then(|| string.bytes.as_ptr().expose_provenance());
         }
         if let Some(buffer) = host.plain_buffer(value) {
             return pointer::is_plain_buffer(&buffer, target).then_some(buffer.place.address());

@@ -5,7 +5,7 @@
 use super::lenient::{self, Items};
 use super::number::{plain_f64, plain_int, store_plain};
 use super::{abroad, bit_field, check_buffer, count, guid, initialise, text};
-use crate::host::{Fact, Host, TextKind, mismatch, type_mismatch};
+use crate::host::{Fact, Host, Text, TextKind, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site};
 use crate::process::Place;
 use crate::shape::{Form, Member, Shape, TypeRef};
@@ -45,6 +45,16 @@ pub(crate) fn replace<H: Host>(host: H, ty: TypeRef<'_>, site: Site<'_, H>, valu
     if ty.shape.form == Form::Record && host.object(value).is_some() {
         return fill_record(host, ty.shape, site, value);
     }
+    // Text is checked whole before it is written, so it needs no draft.
+    if ty.shape.form == Form::Array
+        && !ty.shape.policy().strings_are_bytes
+        && let (Some(given), Some(length), Some(unit)) =
+            (host.text(value), ty.length, ty.shape.inner().text_unit())
+    {
+        let (element, size) = (ty.shape.inner(), ty.footprint()?.size);
+        return fill_text(given, (element, unit), length, *site)
+            .map(|filled| site.at(filled).clear(size - filled));
+    }
     let draft = memory::zeroed(host, ty)?;
     let (element, length) = (draft.object().target(), draft.object().length());
     match length {
@@ -54,21 +64,13 @@ pub(crate) fn replace<H: Host>(host: H, ty: TypeRef<'_>, site: Site<'_, H>, valu
     site.copy_from(host, draft.site(host), element, draft.region().size)
 }
 
-/// Does what [`replace`] does for text that fits an array of bytes, with no draft. It gives `false` for all else.
-#[inline]
-pub(super) fn replace_text<H: Host>(
-    host: H,
-    array: &Shape,
-    place: Place<'_>,
-    value: H::Value,
-) -> Result<bool> {
-    let (element, length) = (array.inner(), array.length().unwrap_or(0));
-    let Some(given) = host.text(value).filter(|_| element.text_unit() == Some(1)) else { return Ok(false) };
-    let bytes = text::encode(given, element, 1)?;
-    let Some(rest) = length.checked_sub(bytes.len()) else { return Ok(false) };
-    place.write_bytes(&bytes);
-    place.at(bytes.len()).clear(rest);
-    Ok(true)
+/// Copies `value`, if it plainly is a record of type `shape`, which holds no pointers.
+#[inline(always)]
+pub(crate) fn copy_plainly<H: Host>(host: H, shape: &Shape, place: Place<'_>, value: H::Value) -> bool {
+    let source = Data::within(&host, value)
+        .filter(|data| data.role() == Role::Single && shape.is_known_as(data.shape()));
+    let size = shape.known_size();
+    source.and_then(|data| data.glance(0, size)).map(|source| place.write_bytes(source.bytes(size))).is_some()
 }
 
 /// Copies an object of type `shape`, which is what was `expected`.
@@ -165,12 +167,7 @@ pub(crate) fn fill_array<H: Host>(
     value: H::Value,
 ) -> Result<()> {
     let size = element.size()?;
-    let check_room = |given: usize, what: &str| {
-        if given > length {
-            bail!(Index, "{given} {what} do not fit '{}'", element.ty().array(Some(length as u64)));
-        }
-        Ok(())
-    };
+    let check_room = |given: usize, what: &str| check_room(given, what, element, length);
     match (host.inspect(value)?, element.text_unit()) {
         (Fact::Sequence(_) | Fact::Mapping, _) if element.policy().lenient_initialisers => {
             lenient::fill_array(host, (element, length), site, Items::Table(value), true)
@@ -186,15 +183,7 @@ pub(crate) fn fill_array<H: Host>(
             }
             each_of(host, value, given, |index, item| fill_element(host, element, length, site, index, item))
         }
-        (Fact::Text(given), Some(unit)) => {
-            let bytes = text::encode(given, element, unit)?;
-            check_room(
-                bytes.len() / unit,
-                if given.kind == TextKind::Bytes || unit == 1 { "bytes" } else { "characters" },
-            )?;
-            site.write_bytes(&bytes);
-            Ok(())
-        }
+        (Fact::Text(given), Some(unit)) => fill_text(given, (element, unit), length, *site).map(drop),
         (Fact::Object(object), _) if object.role() == Role::Array && holds_same(object.target(), element) => {
             abroad::check_pointers(object.target(), element)?;
             let given = object.count()?;
@@ -219,6 +208,29 @@ pub(crate) fn fill_array<H: Host>(
         }
         _ => Err(mismatch(host, expected_items(element), value)),
     }
+}
+
+#[inline]
+fn check_room(given: usize, what: &str, element: &Shape, length: usize) -> Result<()> {
+    if given > length {
+        bail!(Index, "{given} {what} do not fit '{}'", element.ty().array(Some(length as u64)));
+    }
+    Ok(())
+}
+
+/// Writes text into an array of `length` code units, and gives how many bytes that took.
+#[inline]
+fn fill_text(
+    given: Text<'_>,
+    (element, unit): (&Shape, usize),
+    length: usize,
+    place: Place<'_>,
+) -> Result<usize> {
+    let bytes = text::encode(given, element, unit)?;
+    let what = if given.kind == TextKind::Bytes || unit == 1 { "bytes" } else { "characters" };
+    check_room(bytes.len() >> unit.trailing_zeros(), what, element, length)?;
+    place.write_bytes(&bytes);
+    Ok(bytes.len())
 }
 
 /// Visits the items of a list that had `count` of them. Script code may run meanwhile, and change that.

@@ -1,6 +1,6 @@
 //! The item formats of buffers (PEP 3118): checking a script's against a C type, and writing ours.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::{CStr, CString, c_int, c_long};
 use std::fmt::Write;
 
 use crate::host::{Buffer, Item};
@@ -292,10 +292,14 @@ impl Reader<'_> {
 }
 
 /// The format of one value of type `shape`. What a format cannot say is left as padding.
-pub(crate) fn buffer_format(shape: &Shape) -> Result<String> {
+#[inline]
+pub(crate) fn buffer_format(shape: &Shape) -> Result<&CStr> {
+    if let Some(format) = shape.buffer_format.get() {
+        return Ok(format);
+    }
     let mut format = String::new();
     write_format(&mut format, shape, false)?;
-    Ok(format)
+    Ok(shape.buffer_format.get_or_init(|| CString::new(format).unwrap_or_default().into()))
 }
 
 fn write_format(out: &mut String, shape: &Shape, in_record: bool) -> Result<()> {

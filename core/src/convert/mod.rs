@@ -58,7 +58,6 @@ fn store_other<H: Host>(
         {
             Ok(())
         }
-        Form::Array if !fresh && aggregate::replace_text(host, shape, *site, value)? => Ok(()),
         Form::Array | Form::Record if !fresh => aggregate::replace(host, shape.into(), site, value),
         Form::Array => aggregate::fill_array(host, shape.inner(), shape.length().unwrap_or(0), site, value),
         Form::Record => aggregate::fill_record(host, shape, site, value),
@@ -73,7 +72,8 @@ fn store_other<H: Host>(
     }
 }
 
-/// Reads the C value of type `shape` at `site`. A record or an array is copied.
+/// Reads the C value of type `shape` at `site`. A record or an array is copied. A number of up to 64 bits is read before
+/// anything is allocated.
 #[inline(always)]
 pub(crate) fn load<H: Host>(host: H, shape: &Shape, site: Site<'_, H>) -> Result<H::Owned> {
     let integer = match shape.form {
@@ -87,7 +87,7 @@ pub(crate) fn load<H: Host>(host: H, shape: &Shape, site: Site<'_, H>) -> Result
         Form::I64 | Form::U64
             if shape.policy().boxes_wide_integers && lenient::is_boxed(host, shape, site.read()) =>
         {
-            return memory::boxed(host, shape, site.bytes(8));
+            return memory::boxed(host, shape, &site.read::<[u8; 8]>());
         }
         Form::I64 if H::holds(site.read()) => site.read(),
         Form::U64 if site.read::<i64>() >= 0 && H::holds(site.read()) => site.read(),

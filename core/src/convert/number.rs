@@ -133,8 +133,9 @@ pub fn loose_index<H: Host>(host: H, value: H::Value) -> Result<i64> {
 }
 
 /// A value as a length or a size.
+#[inline]
 pub fn count<H: Host>(host: H, value: H::Value) -> Result<usize> {
-    let count = index(host, value)?;
+    let count = host.int(value).map_or_else(|| index(host, value), Ok)?;
     usize::try_from(count).map_err(|_| error!(Value, "{count} cannot be a length"))
 }
 

@@ -10,7 +10,7 @@ use crate::host::{Buffer, Fact, Host, mismatch, type_mismatch};
 use crate::memory::{self, Data, Made, Site, callback};
 use crate::process::{Process, descend, is_doubtful};
 use crate::shape::{Form, Shape, TypeRef};
-use crate::value::{Function, Integer, Object, Resource, Role};
+use crate::value::{Function, Integer, Object, Region, Resource, Role};
 use crate::{Error, ErrorKind, Result, bail, error};
 
 /// How deep lists may lie in each other behind pointers, each of which gets memory of its own.
@@ -362,13 +362,22 @@ fn refusal<H: Host>(host: H, shape: &Shape, fact: Fact<'_>, value: H::Value) -> 
 }
 
 /// Stores a pointer in memory, whose owner then keeps the target alive.
-pub(super) fn store<H: Host>(host: H, shape: &Shape, site: Site<'_, H>, value: H::Value) -> Result<()> {
-    if let Some(object) = host
-        .object(value)
-        .filter(|object| object.region().is_none() && !shape.is_remote && is_plain(object, shape.inner()))
-    {
-        return site.write_pointer(host, object.address(), None);
+#[inline(always)]
+pub(crate) fn store<H: Host>(host: H, shape: &Shape, site: Site<'_, H>, value: H::Value) -> Result<()> {
+    let is_open = |region: &Region| region.gate().is_open() && !shape.is_unusual;
+    match host.object(value) {
+        Some(object)
+            if !shape.is_remote && is_plain(object, shape.inner()) && object.region().is_none_or(is_open) =>
+        {
+            site.write_pointer(host, object.address(), object.region().map(|_| value))
+        }
+        None if host.is_null(value) => site.write_pointer(host, 0, None),
+        _ => store_in_full(host, shape, site, value),
     }
+}
+
+#[inline(never)]
+fn store_in_full<H: Host>(host: H, shape: &Shape, site: Site<'_, H>, value: H::Value) -> Result<()> {
     let keep = |address: usize, kept: &H::Owned| site.write_pointer(host, address, Some(host.borrow(kept)));
     let keep_new = |made: Made<H>| match site.is_owned() {
         true => keep(made.object().address(), &made.value),
@@ -449,8 +458,8 @@ pub(crate) fn into_text<H: Host>(
 }
 
 /// Reads a pointer. If the memory's owner keeps its target alive, so does the result.
-#[inline]
-pub(super) fn load<H: Host>(host: H, shape: &Shape, site: Site<'_, H>) -> Result<H::Owned> {
+#[inline(always)]
+pub(crate) fn load<H: Host>(host: H, shape: &Shape, site: Site<'_, H>) -> Result<H::Owned> {
     let (address, kept) = site.read_pointer(host)?;
     let kept = kept.as_ref().and_then(|kept| Data::within(&host, host.borrow(kept)));
     // A pointer into the memory that holds it needs no link.
@@ -494,11 +503,15 @@ pub(crate) fn read_text<H: Host>(
 }
 
 /// The address that a script value stands for.
+#[inline]
 pub fn address_of<H: Host>(host: H, value: H::Value) -> Result<usize> {
     let from_integer = |integer: Integer| match integer.fits(usize::BITS, integer.is_negative()) {
         true => Ok(integer.bits() as usize),
         false => Err(error!(Overflow, "{integer} does not fit a pointer")),
     };
+    if let Some(address) = host.int(value).and_then(|int| usize::try_from(int).ok()) {
+        return Ok(address);
+    }
     match host.inspect(value)? {
         Fact::Null => Ok(0),
         Fact::Address(address) | Fact::Pointer(address, _) => Ok(address),

@@ -17,6 +17,7 @@ const BSTR_PREFIX: usize = 4;
 pub struct Undecodable(pub Vec<u8>, pub Encoding);
 
 /// The size of one code unit, if `text` can stand for an array of `element`.
+#[inline]
 pub(crate) fn unit_of(element: &Shape) -> Option<usize> {
     if element.form == Form::Void { Some(1) } else { element.text_unit() }
 }
@@ -28,6 +29,7 @@ pub(crate) fn is_whole(text: Text<'_>) -> bool {
 }
 
 /// `text` in code units of type `element`, without a terminator.
+#[inline]
 pub(crate) fn encode<'a>(text: Text<'a>, element: &Shape, unit: usize) -> Result<Cow<'a, [u8]>> {
     if !is_whole(text) && !element.policy().allows_inner_nul {
         bail!(
@@ -35,13 +37,15 @@ pub(crate) fn encode<'a>(text: Text<'a>, element: &Shape, unit: usize) -> Result
             "the text has a NUL character inside, where C would stop reading; pass bytes to keep it"
         );
     }
-    if unit == 1
-        && text.kind != TextKind::Bytes
-        && (element.encoding != Encoding::Utf8 || element.form == Form::U8)
-    {
-        return narrow(text, element);
+    match unit {
+        1 if text.kind != TextKind::Bytes
+            && (element.encoding != Encoding::Utf8 || element.form == Form::U8) =>
+        {
+            narrow(text, element)
+        }
+        1 => Ok(text.bytes.into()),
+        _ => units(text, element, unit),
     }
-    units(text, element, unit)
 }
 
 /// Characters in the encoding of `element`. A string that may as well be bytes is converted only for `char`.
@@ -85,6 +89,13 @@ pub(crate) fn units<'a>(text: Text<'a>, element: &Shape, unit: usize) -> Result<
         }
         return Ok(text.bytes.into());
     }
+    if text.bytes.is_ascii() {
+        let units = match unit {
+            2 => Vec::from_iter(text.bytes.iter().map(|&byte| [byte, 0])).into_flattened(),
+            _ => Vec::from_iter(text.bytes.iter().map(|&byte| [byte, 0, 0, 0])).into_flattened(),
+        };
+        return Ok(units.into());
+    }
     let text =
         str::from_utf8(text.bytes).map_err(|error| error!(Value, "the string is not UTF-8: {error}"))?;
     let mut units = Vec::with_capacity(text.len() * unit);
@@ -126,7 +137,22 @@ pub(crate) fn decode<H: Host>(host: H, bytes: &[u8], unit: usize, encoding: Enco
         (1, _) => {
             host.new_text(encoding.decode(bytes).ok_or_else(|| undecodable(bytes, encoding))?.as_bytes())
         }
-        _ => host.new_text(to_string(bytes, unit)?.as_bytes()),
+        (2, _) => decode_wide::<H, 2>(host, bytes),
+        _ => decode_wide::<H, 4>(host, bytes),
+    }
+}
+
+/// Short text is mostly ASCII, which needs neither decoding nor the heap.
+#[inline(never)]
+fn decode_wide<H: Host, const UNIT: usize>(host: H, bytes: &[u8]) -> Result<H::Owned> {
+    let (units, mut ascii) = (bytes.as_chunks::<UNIT>().0, [0_u8; 128]);
+    let narrow = |seen: u32, (unit, byte): (&[u8; UNIT], &mut u8)| {
+        *byte = unit[0];
+        seen | u32::from_le_bytes(std::array::from_fn(|index| unit.get(index).copied().unwrap_or(0)))
+    };
+    match units.len() <= ascii.len() && units.iter().zip(&mut ascii).fold(0, narrow) < 128 {
+        true => host.new_text(&ascii[..units.len()]),
+        false => host.new_text(to_string(bytes, UNIT)?.as_bytes()),
     }
 }
 

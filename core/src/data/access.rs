@@ -1,8 +1,9 @@
 //! Reading and writing fields, elements and slices.
 
-use crate::convert::{self, aggregate, bit_field};
+use crate::convert::{self, aggregate, bit_field, pointer};
 use crate::host::{Fact, Host};
 use crate::memory::Data;
+use crate::process::Place;
 use crate::shape::{Form, Member, Shape, TypeRef};
 use crate::value::{Object, Resource, Role, UNKNOWN_LENGTH};
 use crate::{Error, Result, bail, error};
@@ -14,6 +15,7 @@ impl<H: Host> Data<'_, H> {
     pub fn field(self, name: &[u8]) -> Result<H::Owned> {
         match self.find(name) {
             Some(member) => self.read_member(member),
+            None if self.is_box_value(name) => self.read(0, self.target()),
             None => self.other_field(name),
         }
     }
@@ -23,13 +25,46 @@ impl<H: Host> Data<'_, H> {
     pub fn set_field(self, name: &[u8], value: H::Value) -> Result<()> {
         match self.find(name) {
             Some(member) => self.set_member(member, value),
+            None if self.is_box_value(name) => self.set_contents(value),
             None => self.set_other_field(name, value),
         }
+    }
+
+    /// Whether it is a box, and `name` asks for what that holds.
+    #[inline(always)]
+    pub fn is_box_value(&self, name: &[u8]) -> bool {
+        self.role == Role::Single && self.target().form != Form::Record && name == b"value"
+    }
+
+    /// The `value` of a box or a variable.
+    #[inline(always)]
+    pub fn contents(self) -> Result<H::Owned> {
+        if self.role == Role::Array { Ok(self.host.own(self.value)) } else { self.read(0, self.target()) }
+    }
+
+    /// Writes what [`Data::contents`] reads.
+    #[inline(always)]
+    pub fn set_contents(self, value: H::Value) -> Result<()> {
+        let written = match self.role {
+            Role::Array => self.write_array(0, self.ty(), value),
+            _ => self.write(0, self.target(), value),
+        };
+        written.map_err(|error| self.at_field(error, b"value"))
     }
 
     /// Writes a member that [`Data::find`] gave.
     #[inline(always)]
     pub fn set_member(self, member: &Member, value: H::Value) -> Result<()> {
+        let shape = member.shape();
+        let place = self.glance(member.offset.cast_signed(), shape.number_size.into());
+        match place.filter(|_| member.bits.is_none() && !shape.is_const && !self.is_read_only()) {
+            Some(place) if convert::store_plain(self.host, shape, place, value) => Ok(()),
+            _ => self.set_other_member(member, value),
+        }
+    }
+
+    #[inline(never)]
+    fn set_other_member(self, member: &Member, value: H::Value) -> Result<()> {
         self.write_member(member, value).map_err(|error| self.at_field(error, member.name.as_bytes()))
     }
 
@@ -57,6 +92,11 @@ impl<H: Host> Data<'_, H> {
     #[inline(never)]
     fn read_unusual_member(self, member: &Member) -> Result<H::Owned> {
         match member.bits {
+            Some(bits)
+                if let Some(place) = self.glance(member.offset.cast_signed(), bit_field::span(bits)) =>
+            {
+                bit_field::load(self.host, member.shape(), bits, place)
+            }
             Some(bits) => {
                 let access = self.access(member.offset.cast_signed(), bit_field::span(bits))?;
                 bit_field::load(self.host, member.shape(), bits, *access.site())
@@ -65,11 +105,15 @@ impl<H: Host> Data<'_, H> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn array_member(self, member: &Member) -> Result<Object> {
         let shape = member.shape();
         let size = if member.is_flexible() { 0 } else { shape.size()? };
         let address = self.checked_address(member.offset.cast_signed(), size)?;
         let mut array = self.part(shape.into(), address);
+        if !member.is_tail && array.length != 0 {
+            return Ok(array);
+        }
         let room =
             self.region().filter(|region| region.is_bounded()).and_then(|region| region.room_from(address));
         // LuaJIT's programs mark a place in any record with an array of no elements.
@@ -122,25 +166,23 @@ impl<H: Host> Data<'_, H> {
 
     /// The part of a complex number, the `value` of a box, or a field that a macro names.
     #[inline(never)]
-    pub(crate) fn other_field(self, name: &[u8]) -> Result<H::Owned> {
+    fn other_field(self, name: &[u8]) -> Result<H::Owned> {
         if let Some(method) = self.method(name) {
             return self.host.new_method(self.value, method);
         }
         match self.locate(name)? {
             Located::Automation => self.automation_value(),
-            Located::Whole if self.role == Role::Array => Ok(self.host.own(self.value)),
-            Located::Whole => self.read(0, self.target()),
+            Located::Whole => self.contents(),
             Located::Half(offset, shape) => self.read(offset, shape),
             Located::Member(member) => self.read_member(&member),
         }
     }
 
     #[inline(never)]
-    pub(crate) fn set_other_field(self, name: &[u8], value: H::Value) -> Result<()> {
+    fn set_other_field(self, name: &[u8], value: H::Value) -> Result<()> {
         let written = match self.locate(name)? {
-            Located::Whole if self.role == Role::Array => self.write_array(0, self.ty(), value),
+            Located::Whole => return self.set_contents(value),
             Located::Automation => self.set_automation_value(value),
-            Located::Whole => self.write(0, self.target(), value),
             Located::Half(offset, shape) => self.write(offset, shape, value),
             Located::Member(member) => self.write_member(&member, value),
         };
@@ -190,9 +232,15 @@ impl<H: Host> Data<'_, H> {
     }
 
     /// Whether it counts as true. All data does, but a box that holds zero or NULL.
+    #[inline(always)]
     pub fn is_true(self) -> Result<bool> {
+        if matches!(self.role, Role::Pointer | Role::Array) { Ok(true) } else { self.holds_truth() }
+    }
+
+    #[inline(never)]
+    fn holds_truth(self) -> Result<bool> {
         let shape = self.shape();
-        if self.role != Role::Pointer && shape.form.is_pointer() {
+        if shape.form.is_pointer() {
             return Ok(self.access(0, shape.size()?)?.site().read_address() != 0);
         }
         Ok(match convert::number(&self.host, self.value)? {
@@ -207,12 +255,37 @@ impl<H: Host> Data<'_, H> {
     /// Reads an element, from 0.
     #[inline(always)]
     pub fn index(self, index: i64) -> Result<H::Owned> {
+        match self.glance_at(index) {
+            Some(place) => convert::load(self.host, self.target(), place.into()),
+            None => self.other_element(index),
+        }
+    }
+
+    #[inline(never)]
+    fn other_element(self, index: i64) -> Result<H::Owned> {
         self.read(self.offset_of(index)?, self.target())
+    }
+
+    /// An element that is a number, and plainly lies inside. A pointer's length is the greatest.
+    #[inline(always)]
+    fn glance_at(&self, index: i64) -> Option<Place<'_>> {
+        let (index, size) = (i32::try_from(index).ok()?, self.target().number_size);
+        let is_inside =
+            matches!(self.role, Role::Pointer | Role::Array) && index >= 0 && (index as usize) < self.length;
+        self.glance((index as isize).checked_mul(size.into()).filter(|_| is_inside)?, size.into())
     }
 
     /// Writes an element.
     #[inline(always)]
     pub fn set_index(self, index: i64, value: H::Value) -> Result<()> {
+        match self.glance_at(index).filter(|_| !self.is_read_only() && !self.target().is_const) {
+            Some(place) if convert::store_plain(self.host, self.target(), place, value) => Ok(()),
+            _ => self.set_other_element(index, value),
+        }
+    }
+
+    #[inline(never)]
+    fn set_other_element(self, index: i64, value: H::Value) -> Result<()> {
         let written = self.write(self.offset_of(index)?, self.target(), value);
         written.map_err(|error| error.at(format_args!("element [{index}] of {}", self.ty())))
     }
@@ -259,6 +332,7 @@ impl<H: Host> Data<'_, H> {
         self.write_array(offset, ty, value).map_err(|error| error.at(format_args!("slice of {}", self.ty())))
     }
 
+    #[inline(always)]
     fn span(&self, start: i64, end: Option<i64>) -> Result<(isize, TypeRef<'_>)> {
         let limit = self.length().filter(|_| !self.open_ended).map(|length| length as i64);
         let Some(end) = end.or(self.length().map(|length| length as i64)) else {
@@ -276,6 +350,7 @@ impl<H: Host> Data<'_, H> {
     }
 
     /// The address for a view of the `size` bytes that lie `offset` bytes from the object's own.
+    #[inline(always)]
     pub(super) fn checked_address(self, offset: isize, size: usize) -> Result<usize> {
         self.check_access(offset, size).map(|_| self.address.wrapping_add_signed(offset))
     }
@@ -289,10 +364,20 @@ impl<H: Host> Data<'_, H> {
 
     #[inline(always)]
     fn read(self, offset: isize, shape: &Shape) -> Result<H::Owned> {
-        if shape.form.is_aggregate() {
-            return self.view(shape, offset);
+        match self.glance(offset, shape.number_size.into()) {
+            Some(place) => convert::load(self.host, shape, place.into()),
+            None if shape.form.is_aggregate() => self.view(shape, offset),
+            None => self.read_scalar(offset, shape),
         }
-        convert::load(self.host, shape, self.access(offset, shape.size()?)?.site())
+    }
+
+    #[inline(never)]
+    fn read_scalar(self, offset: isize, shape: &Shape) -> Result<H::Owned> {
+        let access = self.access(offset, shape.size()?)?;
+        match shape.form {
+            Form::Pointer => pointer::load(self.host, shape, access.site()),
+            _ => convert::load(self.host, shape, access.site()),
+        }
     }
 
     #[inline(never)]
@@ -308,7 +393,17 @@ impl<H: Host> Data<'_, H> {
     #[inline(always)]
     fn write(self, offset: isize, shape: &Shape, value: H::Value) -> Result<()> {
         check_assignable(shape)?;
-        convert::store(self.host, shape, self.write_access(offset, shape.size()?)?.site(), value)
+        let (host, footprint) = (self.host, shape.footprint()?);
+        let access = self.write_access(offset, footprint.size)?;
+        match shape.form {
+            Form::Pointer if !shape.is_reference => pointer::store(host, shape, access.site(), value),
+            Form::Record
+                if !footprint.has_pointers && aggregate::copy_plainly(host, shape, *access.site(), value) =>
+            {
+                Ok(())
+            }
+            _ => convert::store(host, shape, access.site(), value),
+        }
     }
 
     fn write_array(self, offset: isize, ty: TypeRef<'_>, value: H::Value) -> Result<()> {

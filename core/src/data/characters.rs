@@ -3,11 +3,13 @@
 use crate::convert::text;
 use crate::host::{Fact, Host, TextKind, mismatch};
 use crate::memory::Data;
+use crate::process::Encoding;
 use crate::shape::Shape;
 use crate::value::{Object, Role};
 use crate::{Result, bail};
 
 /// The size of `shape`, if it is a type for text alone.
+#[inline]
 pub(super) fn character_size(shape: &Shape) -> Option<usize> {
     shape.text_unit().filter(|_| shape.ty().is_character())
 }
@@ -42,9 +44,9 @@ impl<H: Host> Data<'_, H> {
     pub fn equals_string(self, other: H::Value) -> Result<Option<bool>> {
         let Some(unit) = self.string_unit() else { return Ok(None) };
         let Fact::Text(other) = self.host.inspect(other)? else { return Ok(None) };
-        let size = self.bstr_size()?.or(self.byte_count().filter(|_| other.kind == TextKind::Bytes));
+        let size = self.bstr_size()?.or_else(|| self.byte_count().filter(|_| other.kind == TextKind::Bytes));
         let is_equal = |bytes: &[u8]| {
-            if other.kind == TextKind::Bytes {
+            if other.kind == TextKind::Bytes || (unit == 1 && self.target().encoding == Encoding::Utf8) {
                 return bytes == other.bytes;
             }
             // What cannot be decoded is no text.

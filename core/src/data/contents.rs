@@ -1,5 +1,9 @@
 //! What lies behind an object, as text, bytes or a buffer.
 
+use std::ffi::CStr;
+
+use smallvec::{SmallVec, smallvec};
+
 use super::characters::character_size;
 use crate::convert::{self, text};
 use crate::host::Host;
@@ -10,15 +14,15 @@ use crate::value::{Object, Resource, Role};
 use crate::{Result, bail};
 
 /// Memory lent to the script as a buffer. It cannot be freed until [`Object::end_export`].
-pub struct Export {
+pub struct Export<'a> {
     /// Its first byte.
     pub address: usize,
     /// The type of one item, in the notation of PEP 3118.
-    pub format: String,
+    pub format: &'a CStr,
     /// The size of one item.
     pub item_size: usize,
     /// The length of each dimension, outermost first.
-    pub dimensions: Vec<usize>,
+    pub dimensions: SmallVec<[usize; 4]>,
     /// Whether writing to it is forbidden.
     pub read_only: bool,
     /// C's memory may lie in a library, which then stays loaded while this lives.
@@ -40,11 +44,11 @@ pub fn bytes<H: Host>(host: H, value: H::Value, size: Option<usize>) -> Result<H
     if host.is_null(value) { Ok(host.null()) } else { Data::of(&host, value)?.bytes(size) }
 }
 
-impl<H: Host> Data<'_, H> {
+impl<'a, H: Host> Data<'a, H> {
     /// A copy as bytes: `size` of them; else characters up to the NUL, and anything else whole.
     pub fn bytes(self, size: Option<usize>) -> Result<H::Owned> {
         let copy = |bytes: &[u8]| self.host.new_bytes(bytes);
-        let size = if size.is_some() { size } else { self.bstr_size()?.or(self.byte_count()) };
+        let size = if size.is_some() { size } else { self.bstr_size()?.or_else(|| self.byte_count()) };
         match (size, text::unit_of(self.target())) {
             (None, None) => self.with_bytes(Some(self.whole_size()?), 1, copy),
             (size, unit) => self.with_bytes(size, unit.unwrap_or(1), copy),
@@ -52,9 +56,10 @@ impl<H: Host> Data<'_, H> {
     }
 
     /// How many signed or unsigned `char`s it has, if that is known. Among those a zero is a value like any other.
+    #[inline]
     pub(super) fn byte_count(self) -> Option<usize> {
         let holds_bytes = self.target().text_unit().is_some() && character_size(self.target()).is_none();
-        self.room().filter(|_| holds_bytes && !self.is_text())
+        (holds_bytes && !self.is_text()).then(|| self.room())?
     }
 
     /// An array of `size` bytes that shows the same memory; without a size, all that is known of it.
@@ -67,7 +72,8 @@ impl<H: Host> Data<'_, H> {
     }
 
     /// Lends an array, record or box to the script.
-    pub fn export(self) -> Result<Export> {
+    #[inline]
+    pub fn export(self) -> Result<Export<'a>> {
         if self.role == Role::Pointer {
             bail!(Type, "'{}' has no known length; take a slice of it, or use buffer(p, size)", self.ty());
         }
@@ -87,7 +93,8 @@ impl<H: Host> Data<'_, H> {
                 self.ty()
             );
         }
-        let (mut item, mut dimensions) = (self.target(), Vec::from_iter(self.length()));
+        let (mut item, mut dimensions) = (self.object.target(), SmallVec::new());
+        self.length().into_iter().for_each(|length| dimensions.push(length));
         while let Some(length) = item.length() {
             dimensions.push(length);
             item = item.inner();
@@ -95,7 +102,7 @@ impl<H: Host> Data<'_, H> {
         let (mut format, mut item_size) = (convert::buffer_format(item)?, item.size()?);
         if dimensions.iter().product::<usize>() * item_size != size {
             // No format describes a flexible array member.
-            (format, item_size, dimensions) = ("B".into(), 1, vec![size]);
+            (format, item_size, dimensions) = (c"B", 1, smallvec![size]);
         }
         self.region().map_or(Ok(()), |region| region.begin_lasting_use::<H>())?;
         let _pin = self
@@ -106,6 +113,7 @@ impl<H: Host> Data<'_, H> {
     }
 
     /// The size of an array, record or box; for a pointer, the rest of its block or one element.
+    #[inline]
     fn whole_size(self) -> Result<usize> {
         match (self.role, self.room()) {
             (Role::Pointer, Some(room)) => Ok(room),

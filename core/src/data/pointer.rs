@@ -39,6 +39,9 @@ pub fn cast<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<H::Own
 
 /// The C cast of a value to an arithmetic type.
 fn cast_number<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Owned> {
+    if let Some(int) = convert::plain_int(host, shape.range, value).filter(|_| shape.number_size <= 4) {
+        return new_integer(host, shape, int.into());
+    }
     let fact = number(&host, value)?;
     let as_integer = || match fact {
         Fact::Null | Fact::Address(_) | Fact::Pointer(..) | Fact::Function(_) | Fact::Object(_) => {

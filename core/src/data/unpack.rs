@@ -101,7 +101,10 @@ impl<H: Host> Reader<H> {
                 .or_else(|_| self.host.new_bytes(bytes));
         }
         let size = element.size()?;
-        let item = |index| self.value(element, site.at(index * size));
+        let item = |index| match element.number_size {
+            0 => self.value(element, site.at(index * size)),
+            _ => convert::load(self.host, element, site.at(index * size)),
+        };
         self.allowance.enter(length, || self.host.new_list(length, item))
     }
 

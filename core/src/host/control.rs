@@ -51,6 +51,9 @@ pub trait Control: Values {
     /// A weak reference to a script function, which any thread may hold and drop.
     type Root: Send + Sync;
 
+    /// Whether [`Control::unlocked`] heeds `blocking`.
+    const HAS_COSTLY_LOCK: bool = false;
+
     /// Runs C code. If it is `blocking`, other threads may use the interpreter meanwhile.
     fn unlocked<R>(self, blocking: bool, run: impl FnOnce() -> R) -> R;
     /// Calls a script function and gives its first result.

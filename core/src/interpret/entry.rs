@@ -129,7 +129,7 @@ pub(super) fn run<H: Host>(
     lent: &Lent<'_, H>,
     operands: impl Arguments<H>,
 ) -> Result<()> {
-    let script = Script { lent, linker, blocking: function.blocking, operands };
+    let script = Script { lent, linker, blocking: function.may_block(), operands };
     let mut machine = Machine::new(linker, program, &script, &lent.blocks);
     machine.begin(lent.lasting.map(|start| start.next_multiple_of(program.routine.frame_align as usize)))?;
     machine.answer(frame, true)

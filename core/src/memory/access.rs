@@ -36,6 +36,7 @@ impl<'a, H: Host> Data<'a, H> {
     }
 
     /// How many bytes lie between its address and the end of what it may show.
+    #[inline]
     pub(crate) fn room(self) -> Option<usize> {
         if self.role != Role::Pointer
             && !self.open_ended
@@ -76,6 +77,19 @@ impl<'a, H: Host> Data<'a, H> {
         Ok(Access { site: Site { place, owner: self.owner() }, _mirror, _use: open })
     }
 
+    /// Some bytes that plainly may be touched, for a use that ends before any script code runs or anything is allocated.
+    /// So nothing need keep them open.
+    #[inline(always)]
+    pub(crate) fn glance(self, offset: isize, size: usize) -> Option<Place<'a>> {
+        let address = self.address.wrapping_add_signed(offset);
+        let is_plain = H::EXCLUSIVE
+            && size > 0
+            && self.region().is_none_or(|region| region.gate().is_open())
+            && !self.needs_further_checks(address, size);
+        // SAFETY: as in `open`. No other thread runs, so none can close it meanwhile.
+        is_plain.then(|| unsafe { Place::new(address, size, Width::HOST) })
+    }
+
     /// Like [`Data::access`], for writing.
     #[inline(always)]
     pub(crate) fn write_access(self, offset: isize, size: usize) -> Result<Access<'a, H>> {
@@ -101,6 +115,7 @@ impl<'a, H: Host> Data<'a, H> {
     }
 
     /// Gives `work` the bytes of `size`, or else the code units of `unit` bytes that come before a NUL.
+    #[inline]
     pub(crate) fn with_bytes<R>(
         self,
         size: Option<usize>,

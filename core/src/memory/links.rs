@@ -147,6 +147,24 @@ impl<'a, H: Host> Holder<'a, H> {
         key.map_or(Ok(None), |key| self.host.link(Some(self.owner.value), key))
     }
 
+    /// Whether storing `address` at `site` neither needs a new link, nor may free an old one.
+    #[inline(always)]
+    fn is_unchanged_by(&self, site: Site<'_, H>, address: usize, target: Option<H::Value>) -> bool {
+        let (previous, home) = (site.read_address(), self.process().home_of(*site));
+        let check = |index: &mut Index<'_>| match target {
+            None => !index.head.hull.contains(&previous) && !index.head.hull.contains(&address),
+            Some(_)
+                if previous != address
+                    || !index.head.span.contains(&home)
+                    || home & (index.head.step - 1) != 0 =>
+            {
+                false
+            }
+            Some(target) => index.has(&link_for(self.host.object(target), home, address), address),
+        };
+        self.with_index(check).unwrap_or(false)
+    }
+
     /// Links `target` for a pointer to `address` at `site`. If the pointer `is_new`, it is also written there. It gives
     /// what was let go, which is dropped later because that may run a destructor.
     fn link(
@@ -213,6 +231,7 @@ impl<'a, H: Host> Holder<'a, H> {
 }
 
 /// The link for a pointer to `address`, stored at `site`. A `target` that is no C data is a script function.
+#[inline]
 fn link_for(target: Option<&Object>, site: usize, address: usize) -> Link {
     let Some(region) = target.and_then(Object::region) else {
         return Link { start: address, end: address, ..Link::default() };
@@ -312,6 +331,10 @@ impl<H: Host> Site<'_, H> {
             self.write_address(address);
             return Ok(());
         };
+        if H::EXCLUSIVE && holder.is_unchanged_by(self, address, target) {
+            self.write_address(address);
+            return Ok(());
+        }
         // One use is the store itself.
         drop(host.with_links(holder.owner.value, || {
             holder.link(self, address, target, true, holder.is_in_call(1))

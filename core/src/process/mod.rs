@@ -14,6 +14,7 @@ mod mirror;
 mod module;
 mod opening;
 mod place;
+mod proof;
 mod remote;
 mod thread;
 mod va_list;

@@ -150,9 +150,12 @@ impl<'a> Place<'a> {
             fn strnlen(text: *const u8, most: usize) -> usize;
         }
         if unit > 1 {
-            let end = self.size() / unit * unit;
-            let is_nul = |offset: &usize| self.at(*offset).bytes(unit).iter().all(|&byte| byte == 0);
-            return self.bytes((0..end).step_by(unit).find(is_nul).unwrap_or(end));
+            let count = self.size() >> unit.trailing_zeros();
+            let nul = match unit {
+                2 => (0..count).find(|index| self.at(2 * index).read::<u16>() == 0),
+                _ => (0..count).find(|index| self.at(4 * index).read::<u32>() == 0),
+            };
+            return self.bytes(nul.unwrap_or(count) * unit);
         }
         // SAFETY: it reads no further than the place goes.
         self.bytes(unsafe { strnlen(self.start_of(0), self.size()) })

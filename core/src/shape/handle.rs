@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Footprint, Form, Kept, Namespace, Shape};
 use crate::types::{Kind, Type};
-use crate::{Result, bail, error};
+use crate::{Error, Result, bail, error};
 
 /// A borrowed type.
 #[derive(Clone, Copy)]
@@ -83,25 +83,31 @@ impl TypeRef<'_> {
     }
 
     /// Its size and alignment, or why it has none.
-    #[inline]
+    #[inline(always)]
     pub fn footprint(self) -> Result<Footprint> {
         match self.length {
             Some(length) if self.shape.length().is_none() => {
                 let element = self.shape.inner().footprint()?;
                 let size = element.size.checked_mul(length).filter(|&size| size <= isize::MAX as usize);
                 let align = self.shape.ty().explicit_align().map_or(element.align, |align| align as usize);
-                Ok(Footprint {
-                    size: size.ok_or_else(|| error!(Memory, "'{self}' is too large"))?,
-                    align,
-                    ..element
-                })
+                Ok(Footprint { size: size.ok_or_else(|| self.too_large())?, align, ..element })
             }
             _ => self.shape.footprint(),
         }
     }
 
+    #[cold]
+    fn too_large(self) -> Error {
+        error!(Memory, "'{self}' is too large")
+    }
+
     /// Where a member lies. `path` may go deeper, as in `box.corners[1].x`.
     pub fn offset_of(self, path: &str) -> Result<usize> {
+        let fields =
+            Some(self.shape).filter(|shape| shape.form == Form::Record).and_then(|it| it.fields().ok());
+        if let Some(member) = fields.and_then(|it| it.get(path.as_bytes())).filter(|it| it.bits.is_none()) {
+            return Ok(member.offset);
+        }
         let (mut shape, mut offset) = (self.shape, 0_usize);
         for step in path.split(['.', '[']).map(str::trim) {
             let Some(index) = step.strip_suffix(']') else {

@@ -16,6 +16,7 @@ mod namespace;
 mod plan;
 mod step;
 
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -68,6 +69,10 @@ pub struct Shape {
     pub(crate) is_variant: bool,
     /// How text is held in an array of it, if it is a byte or `void`.
     pub(crate) encoding: Encoding,
+    /// Its size, if it is one of the commonest numbers; else zero.
+    pub(crate) number_size: u8,
+    /// Its format as an item of a buffer.
+    pub(crate) buffer_format: OnceLock<Box<CStr>>,
     /// The least and greatest `i64` that it holds. The range is empty unless it is an integer.
     pub(crate) range: (i64, i64),
     /// Equal for types that differ only in typedef names and qualifiers; unique in the process.
@@ -107,6 +112,14 @@ impl Shape {
             is_reference: ty.is_reference() && namespace.policy.follows_references,
             is_variant: ty.is_record_named("VARIANT") && namespace.policy == Policy::default(),
             encoding: encoding_of(namespace, &ty).within(&namespace.process),
+            number_size: match form {
+                Form::I8 | Form::U8 | Form::Bool => 1,
+                Form::I16 | Form::U16 => 2,
+                Form::I32 | Form::U32 | Form::F32 => 4,
+                Form::I64 | Form::U64 | Form::F64 => 8,
+                _ => 0,
+            },
+            buffer_format: OnceLock::new(),
             range,
             identity,
             last_compatible: AtomicU64::new(identity),
@@ -129,6 +142,7 @@ impl Shape {
     }
 
     /// A number that it shares with the types that differ from it only in typedef names and qualifiers.
+    #[inline(always)]
     pub fn identity(&self) -> u64 {
         self.identity
     }
@@ -181,6 +195,7 @@ impl Shape {
     }
 
     /// The number of elements, if it is an array of known length.
+    #[inline]
     pub fn length(&self) -> Option<usize> {
         match self.ty.kind() {
             Kind::Array(_, Some(length)) | Kind::Vector(_, length) => usize::try_from(*length).ok(),

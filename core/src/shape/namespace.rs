@@ -29,10 +29,12 @@ pub struct Namespace {
     /// Closed when the library is unloaded.
     pub(crate) gate: Gate,
     pub(crate) process: Process,
-    /// Whether calls let other threads run, unless a function says otherwise.
-    pub blocking: bool,
+    /// Whether calls let other threads run, unless a function says otherwise. `None` lets them, but for short functions.
+    pub blocking: Option<bool>,
     /// That of the API which it belongs to.
     pub policy: Policy,
+    /// Whether that is the default, which is quicker to compare.
+    has_own_policy: bool,
     /// The encoding of its text, if the script stated one.
     pub encoding: Option<Encoding>,
     /// Whether its library is a part of Windows.
@@ -45,6 +47,7 @@ pub struct Namespace {
     pub(crate) is_dropped: AtomicBool,
     /// How many times [`Namespace::retain`] was called and not undone.
     holders: AtomicUsize,
+    edition: AtomicU64,
     scope: Arc<Mutex<Scope>>,
     tables: Mutex<Tables>,
     /// The integer types, the floating types and `void`, for use with no lock.
@@ -107,6 +110,11 @@ enum Essence {
     Array(u64, Option<u64>),
 }
 
+fn new_edition() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -130,14 +138,16 @@ impl Namespace {
         Arc::new_cyclic(|this| {
             let mut namespace = Self {
                 gate: Gate::default(),
-                blocking: true,
+                blocking: None,
                 policy: Policy::default(),
+                has_own_policy: true,
                 encoding: None,
                 takes_ansi: false,
                 name: String::new(),
                 origin: None,
                 is_dropped: AtomicBool::new(false),
                 holders: AtomicUsize::new(0),
+                edition: AtomicU64::new(new_edition()),
                 scope,
                 process,
                 tables: Mutex::default(),
@@ -151,6 +161,7 @@ impl Namespace {
                 this: Weak::clone(this),
             };
             configure(&mut namespace);
+            namespace.has_own_policy = namespace.policy == Policy::default();
             namespace
         })
     }
@@ -212,12 +223,19 @@ impl Namespace {
     /// Adds to its declarations.
     pub fn apply(&self, step: Step) -> Result<()> {
         self.with_scope(|scope| step.apply_to(scope))?;
+        self.edition.store(new_edition(), Relaxed);
         lock(&self.constants).forget_names();
         let mut tables = lock(&self.tables);
         tables.texts.clear();
         let position = tables.history.len();
         tables.history.entry(step.anchored()).or_insert(position);
         Ok(())
+    }
+
+    /// A number that no other namespace has, and that changes whenever it gets more declarations.
+    #[inline]
+    pub fn edition(&self) -> u64 {
+        self.edition.load(Relaxed)
     }
 
     /// What [`Namespace::apply`] was given, in order and without repeats.
@@ -335,8 +353,9 @@ impl Namespace {
     pub fn govern<'a>(&'a self, ty: TypeRef<'a>) -> Result<TypeRef<'a>> {
         // With no library of its own, callbridge's own API leaves a type in its process.
         let may_stay = || self.root().origin.is_none() || ty.shape.process().id() == self.process.id();
-        let is_own =
-            std::ptr::eq(ty.shape.namespace(), self) || (*ty.shape.policy() == self.policy && may_stay());
+        let other = ty.shape.namespace();
+        let is_alike = || (self.has_own_policy && other.has_own_policy) || other.policy == self.policy;
+        let is_own = std::ptr::eq(other, self) || (is_alike() && may_stay());
         if is_own { Ok(ty) } else { self.adopt(ty) }
     }
 

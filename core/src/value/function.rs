@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Failure;
+use super::{Failure, Pace};
 use crate::gate::{Threading, Use};
 use crate::process::{Code, Encoding};
 use crate::shape::{Guise, Kept, Namespace, Plan, Shape};
@@ -15,7 +15,9 @@ pub struct Function {
     plan: Kept<Plan>,
     pub(crate) code: Code,
     shape: Kept<Shape>,
-    pub(crate) blocking: bool,
+    /// What the script stated for it, or for its library.
+    blocking: Option<bool>,
+    pace: Pace,
     /// The number of arguments, if shortcuts alone can make a call; else `usize::MAX`.
     pub(crate) plain_count: usize,
     namespace: Kept<Namespace>,
@@ -121,6 +123,8 @@ impl Function {
             code,
             shape: Kept::new(shape),
             blocking: shape.namespace().blocking,
+            // A function that is only lent does not live to be called often.
+            pace: Pace::new(shape.namespace().blocking.or(Some(true))),
             plain_count: plan.plain_count(),
             namespace: Kept::new(shape.namespace()),
             format: plan.signature.format,
@@ -224,9 +228,27 @@ impl Function {
         if self.namespace().gate.is_open() { Ok(self.code.address()) } else { Err(self.unloaded()) }
     }
 
-    /// Whether other threads may run during a call.
-    pub fn is_blocking(&self) -> bool {
+    /// Whether the script stated that other threads may run during a call, or that they may not.
+    pub fn blocking(&self) -> Option<bool> {
         self.blocking
+    }
+
+    /// Sets that, unless it is left to the library.
+    pub(crate) fn state_blocking(&mut self, stated: Option<bool>) {
+        self.blocking = stated.or(self.blocking);
+        self.pace = Pace::new(self.blocking);
+    }
+
+    /// Whether other threads may run during a wait or a loop of calls, which no proof covers.
+    #[inline(always)]
+    pub(crate) fn may_block(&self) -> bool {
+        self.blocking != Some(false)
+    }
+
+    /// Whether other threads may run during the next call.
+    #[inline(always)]
+    pub(crate) fn releases(&self) -> bool {
+        self.pace.releases(|| self.namespace().process.is_short(self.code))
     }
 
     /// The results that mean failure.

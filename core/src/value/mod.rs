@@ -8,6 +8,7 @@ mod failure;
 mod function;
 mod integer;
 mod object;
+mod pace;
 mod region;
 
 pub use failure::Failure;
@@ -17,3 +18,5 @@ pub use integer::Integer;
 pub(crate) use object::UNKNOWN_LENGTH;
 pub use object::{Object, Role};
 pub(crate) use region::{PerThread, Region, Resource};
+
+pub(crate) use pace::Pace;

@@ -89,6 +89,7 @@ impl Object {
     }
 
     /// Its type.
+    #[inline]
     pub fn ty(&self) -> TypeRef<'_> {
         TypeRef { shape: self.shape(), length: self.length() }
     }
@@ -121,6 +122,7 @@ impl Object {
     }
 
     /// The number of elements, or why it has none.
+    #[inline]
     pub fn count(&self) -> Result<usize> {
         match self.length() {
             Some(length) => Ok(length),
@@ -130,7 +132,11 @@ impl Object {
     }
 
     /// What `sizeof` gives, with the elements of a flexible array member.
+    #[inline]
     pub fn size(&self) -> Result<usize> {
+        if let Some(length) = self.length().filter(|_| self.target().number_size > 0) {
+            return Ok(length.saturating_mul(self.target().number_size.into()));
+        }
         let size = self.ty().footprint()?.size;
         match self.tail() {
             Some((member, length)) => Ok(size.max(member.offset + length * member.shape().inner().size()?)),
@@ -139,6 +145,7 @@ impl Object {
     }
 
     /// The flexible array member of a record that was made with room for it, and its length.
+    #[inline]
     pub fn tail(&self) -> Option<(&Member, usize)> {
         let has_tail = self.role == Role::Single && self.length != UNKNOWN_LENGTH;
         has_tail.then(|| self.shape().fields().ok()?.flexible()).flatten().map(|member| (member, self.length))

@@ -157,13 +157,22 @@ impl Region {
     /// Starts a use that lasts until [`Region::end_lasting_use`].
     pub fn begin_lasting_use<H: Threading>(&self) -> Result<()> {
         std::mem::forget(self.enter::<H>()?);
-        self.lasting_uses.fetch_add(1, Relaxed);
+        self.count_lasting_use::<H>(1);
         Ok(())
     }
 
     pub fn end_lasting_use<H: Threading>(&self) {
-        self.lasting_uses.fetch_sub(1, Relaxed);
+        self.count_lasting_use::<H>(-1);
         self.gate().leave::<H>();
+    }
+
+    fn count_lasting_use<H: Threading>(&self, change: i32) {
+        match H::EXCLUSIVE {
+            true => {
+                self.lasting_uses.store(self.lasting_uses.load(Relaxed).wrapping_add_signed(change), Relaxed)
+            }
+            false => _ = self.lasting_uses.fetch_add(change.cast_unsigned(), Relaxed),
+        }
     }
 
     #[cold]

@@ -1,6 +1,8 @@
-"""The `callbridge` command. Each subcommand is imported only when it runs."""
+"""The `callbridge` command.
 
-import importlib
+Importing `re`, `json` or `typing` takes longer than a call does, so each is imported only where it is used.
+"""
+
 import io
 import os
 import sys
@@ -59,7 +61,7 @@ def main(words: list[str] | None = None) -> int:
 def dispatch(words: list[str]) -> int:
     match words:
         case [command, *rest] if command in MODULES:
-            status: int = importlib.import_module(f"{__name__}.{MODULES[command]}").run(command, rest)
+            status: int = __import__(f"{__name__}.{MODULES[command]}", fromlist=["run"]).run(command, rest)
             return status
         case ["help", command] if command in MODULES:
             return dispatch([command, "--help"])

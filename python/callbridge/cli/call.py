@@ -1,17 +1,21 @@
 """`callbridge call`: one call from the shell."""
 
-import argparse
-import json
-import signal
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
 
 import callbridge as cb
 from callbridge._native import anatomy, evaluate, signature
 from callbridge.cli import arguments
 from callbridge.cli.options import Parser, load
-from callbridge.cli.results import plain, show
+from callbridge.cli.parser import Options
+from callbridge.cli.results import as_json, plain, show
 from callbridge.cli.streams import flush_c_streams, is_for_windows
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 DESCRIPTION = """\
 Calls a function, then prints its result and what it wrote through pointers.
@@ -35,34 +39,32 @@ EXAMPLES = """\
   callbridge call ./libgame.so spawn '{"x": 1}' --json"""
 
 
-class Parameter(NamedTuple):
-    position: int
-    name: str
-    type: cb.Type
-    direction: str
+class Parameter:
+    def __init__(self, position: int, name: str, ty: cb.Type, direction: str) -> None:
+        self.position, self.name, self.type, self.direction = position, name, ty, direction
 
 
 def run(command: str, words: list[str]) -> int:
     parser = Parser(command, DESCRIPTION, EXAMPLES)
     parser.add_library()
-    parser.add_argument("function", metavar="FUNCTION")
-    parser.add_argument("words", metavar="ARGUMENT", nargs="*", default=[])
+    parser.add_argument("function", "FUNCTION")
+    parser.add_argument("words", "ARGUMENT", count="*")
     parser.add_list(
         "--out",
         metavar="PARAM[=N]",
         help="for the pointer with this name or position, pass room for N elements in place of an argument",
     )
-    parser.add_argument("--fails-on", metavar="VALUE", help="on this result, report errno and exit with 1")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_option("--fails-on", metavar="VALUE", help="on this result, report errno and exit with 1")
+    parser.add_option("--json", help="print one JSON object")
     options = parser.read(words)
 
     # Python's own handler would wait until C returns.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     library = load(options)
     outcome = call(library, options)
     flush_c_streams(library)
     if options.json:
-        print(json.dumps(outcome))
+        print(as_json(outcome, ensure_ascii=True))
         return 0
     if "result" in outcome:
         print(show(outcome["result"]))
@@ -71,7 +73,7 @@ def run(command: str, words: list[str]) -> int:
     return 0
 
 
-def call(library: cb.Library, options: argparse.Namespace) -> dict[str, Any]:
+def call(library: cb.Library, options: Options) -> dict[str, Any]:
     """Makes the call, and gives what `--json` prints."""
     function, words = bind(library, options)
     described = signature(function)
@@ -110,7 +112,7 @@ def call(library: cb.Library, options: argparse.Namespace) -> dict[str, Any]:
     return outcome | {"out": out} | codes
 
 
-def bind(library: cb.Library, options: argparse.Namespace) -> tuple[Callable[..., Any], list[str]]:
+def bind(library: cb.Library, options: Options) -> tuple[Callable[..., Any], list[str]]:
     """What FUNCTION names, and the words that are left for its arguments."""
     name, words = options.function, options.words
     choices: dict[str, Any] = {}
@@ -150,7 +152,7 @@ def make_room(parameters: list[Parameter], request: str) -> tuple[Parameter, cb.
 
 
 def read(library: cb.Library, function: Callable[..., Any], parameter: Parameter, word: str) -> Any:
-    _, name, ty, direction = parameter
+    name, ty, direction = parameter.name, parameter.type, parameter.direction
     cell = anatomy(ty).inner if direction == "inout" else None
     try:
         return arguments.read(library, cell or ty, word)

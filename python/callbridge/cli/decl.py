@@ -5,6 +5,9 @@ import sys
 
 from callbridge._native import declarations
 from callbridge.cli.options import Parser
+from callbridge.cli.parser import one_of
+
+FORMATS = "c", "json", "pyi", "luals"
 
 DESCRIPTION = """\
 Prints the declarations in headers, or in the debug info of a library.
@@ -23,9 +26,11 @@ EXAMPLES = """\
 
 def run(command: str, words: list[str]) -> int:
     parser = Parser(command, DESCRIPTION, EXAMPLES)
-    parser.add_argument("files", metavar="FILE", nargs="+", help="a header, or a library built with -g")
-    parser.add_argument("--format", choices=["c", "json", "pyi", "luals"], default="c", help="default: c")
-    parser.add_argument("--target", metavar="TRIPLE", help="read headers for this platform")
+    parser.add_argument("files", "FILE", "a header, or a library built with -g", count="+")
+    parser.add_option(
+        "--format", metavar="|".join(FORMATS), read=one_of(*FORMATS), default="c", help="default: c"
+    )
+    parser.add_option("--target", metavar="TRIPLE", help="read headers for this platform")
     parser.add_preprocessor()
     options = parser.read(words)
     text = declarations(

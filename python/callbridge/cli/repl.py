@@ -1,6 +1,5 @@
 """`callbridge repl`: Python's own console, with a library's names in scope."""
 
-import argparse
 import builtins
 import code
 import contextlib
@@ -14,6 +13,7 @@ from typing import Any
 import callbridge as cb
 from callbridge._native import source_descriptions
 from callbridge.cli.options import Parser, load
+from callbridge.cli.parser import Options
 from callbridge.cli.session import Session
 from callbridge.cli.streams import flush_c_streams
 
@@ -114,7 +114,7 @@ def run(command: str, words: list[str]) -> int:
     return 0
 
 
-def banner(library: cb.Library, options: argparse.Namespace) -> str:
+def banner(library: cb.Library, options: Options) -> str:
     origins = [*options.header, *["--declare"] * bool(options.declare), *source_descriptions(library)]
     if not origins:
         return (

@@ -13,12 +13,11 @@ DESCRIPTIONS = {
 def run(command: str, words: list[str]) -> int:
     examples = f"  callbridge {command} ./vendor.dll\n  callbridge {command} z --json"
     parser = Parser(command, DESCRIPTIONS[command], examples)
-    parser.add_argument("file", metavar="FILE", help="a path, or a library's bare name")
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(search_dir=[])
+    parser.add_argument("file", "FILE", "a path, or a library's bare name")
+    parser.add_option("--json", help="print JSON")
     if command == "doctor":
         parser.add_search_dirs()
     options = parser.read(words)
-    text, is_well = report(command, options.file, options.json, options.search_dir)
+    text, is_well = report(command, options.file, options.json, getattr(options, "search_dir", []))
     print(text)
     return 0 if is_well else 1

@@ -1,11 +1,13 @@
 """What a call gave, as plain values and as text."""
 
-import json
-import math
-from typing import Any
+from __future__ import annotations
 
 import callbridge as cb
 from callbridge._native import anatomy, is_readable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 TEXT = frozenset(["char", "wide"])
 RECORDS = frozenset(["struct", "union"])
@@ -19,7 +21,7 @@ def plain(value: Any, follow: frozenset[str] = TEXT | RECORDS) -> Any:
         return [plain(value.real), plain(value.imag)]
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    return str(value) if isinstance(value, float) and not abs(value) < float("inf") else value
 
 
 def contents(data: cb.Data, follow: frozenset[str]) -> Any:
@@ -46,4 +48,10 @@ def show(value: Any) -> str:
     """A plain value for people: text as it is, and anything else as JSON."""
     if value is None:
         return "NULL"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return str(value) if type(value) in (str, int, float) else as_json(value, ensure_ascii=False)
+
+
+def as_json(value: Any, ensure_ascii: bool) -> str:
+    import json
+
+    return json.dumps(value, ensure_ascii=ensure_ascii)

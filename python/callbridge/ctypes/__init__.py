@@ -10,6 +10,7 @@ from ctypes import *  # noqa: F403
 
 from callbridge.ctypes import _loaders
 from callbridge.ctypes._loaders import *  # type: ignore[assignment]  # noqa: F403
+from callbridge.ctypes._pointer import as_ctypes as as_ctypes
 
 # A star import gives the names that ctypes' own would. Type checkers follow the two above.
 globals()["__all__"] = [name for name in vars(_standard) if not name.startswith("_")]

@@ -3,6 +3,7 @@
 mod arguments;
 mod function;
 mod objects;
+mod outline;
 mod pointers;
 mod prototype;
 mod results;
@@ -12,6 +13,7 @@ pub use pointers::{buffer, fact, owner};
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<outline::Outline>()?;
     module.add_class::<prototype::Prototype>()?;
     module.add_function(wrap_pyfunction!(function::take_over_calls, module)?)
 }

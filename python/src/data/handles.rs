@@ -43,5 +43,5 @@ pub fn link(host: Py3, address: usize, key: usize) -> PyResult<Option<Owned>> {
     let links = cells
         .get(&address)
         .map(|&cell| unsafe { host.bound((*(cell as *const Cell)).links).cast_unchecked::<PyDict>() });
-    links.map_or(Ok(None), |links| links.get_item(key))
+    links.map_or(Ok(None), |links| links.get_item(key.cast_signed()))
 }

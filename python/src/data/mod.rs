@@ -2,6 +2,7 @@
 
 mod buffer;
 pub mod handles;
+mod names;
 mod recycling;
 mod slots;
 
@@ -28,6 +29,8 @@ static CLASS: AtomicPtr<ffi::PyTypeObject> = AtomicPtr::new(ptr::null_mut());
 #[repr(C)]
 pub struct Cell {
     head: ffi::PyVarObject,
+    /// What CPython calls it through.
+    vectorcall: ffi::vectorcallfunc,
     /// The owner, if this is a view.
     owner: *mut PyObject,
     /// A dict of what an owner keeps alive, once there is something.
@@ -83,6 +86,7 @@ pub fn allocate(
             None => ffi::PyObject_GC_NewVar::<Cell>(class, room.cast_signed()),
         };
         let value = host.take(cell.cast())?;
+        (*cell).vectorcall = slots::call;
         (*cell).owner = ptr::null_mut();
         (*cell).links = ptr::null_mut();
         (*cell).weak_references = ptr::null_mut();
@@ -99,6 +103,7 @@ pub fn allocate(
 }
 
 /// The links of the owner of `holder`, or the interpreter's own.
+#[inline]
 pub fn links(host: Py3, holder: Option<Value>) -> Bound<'static, PyDict> {
     static GLOBAL: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
     let py = host.py();
@@ -202,14 +207,18 @@ unsafe extern "C" fn dealloc(this: Value) {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let weak_list = ffi::PyMemberDef {
-        name: c"__weaklistoffset__".as_ptr(),
+    let member = |name: &'static std::ffi::CStr, offset: usize| ffi::PyMemberDef {
+        name: name.as_ptr(),
         type_code: ffi::Py_T_PYSSIZET,
-        offset: offset_of!(Cell, weak_references).cast_signed(),
+        offset: offset.cast_signed(),
         flags: ffi::Py_READONLY,
         doc: ptr::null(),
     };
-    let mut members = [weak_list, ffi::PyMemberDef::default()];
+    let mut members = [
+        member(c"__weaklistoffset__", offset_of!(Cell, weak_references)),
+        member(c"__vectorcalloffset__", offset_of!(Cell, vectorcall)),
+        ffi::PyMemberDef::default(),
+    ];
     let life = [
         (ffi::Py_tp_doc, c"A C pointer, array, struct, union or boxed scalar.".as_ptr() as *mut c_void),
         (ffi::Py_tp_members, members.as_mut_ptr().cast()),
@@ -220,8 +229,10 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ];
     let all = life.into_iter().chain(slots::all()).chain([(0, ptr::null_mut())]);
     let mut slots: Vec<_> = all.map(|(slot, pfunc)| ffi::PyType_Slot { slot, pfunc }).collect();
-    let flags =
-        ffi::Py_TPFLAGS_HAVE_GC | ffi::Py_TPFLAGS_IMMUTABLETYPE | ffi::Py_TPFLAGS_DISALLOW_INSTANTIATION;
+    let flags = ffi::Py_TPFLAGS_HAVE_GC
+        | ffi::Py_TPFLAGS_HAVE_VECTORCALL
+        | ffi::Py_TPFLAGS_IMMUTABLETYPE
+        | ffi::Py_TPFLAGS_DISALLOW_INSTANTIATION;
     let mut spec = ffi::PyType_Spec {
         name: c"callbridge.Data".as_ptr(),
         basicsize: offset_of!(Cell, room) as c_int,

@@ -13,17 +13,18 @@ use callbridge_core::{Result, bail};
 use pyo3::basic::CompareOp;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PySlice, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyList, PySlice, PyString};
 
+use super::names::{self, MEMBERS, METHODS};
 use super::{buffer, data};
 use crate::errors::{self, Script, entry};
 use crate::host::{Owned, Py3, Value};
-use crate::{pickling, probes};
+use crate::{function, pickling, probes};
 
 /// Makes slots of bodies that see the host, and `this` as C data. A body may call CPython with what it was given.
 macro_rules! slots {
     ($(fn $name:ident($host:ident, $this:ident $(, $argument:tt: $ty:ty)*) -> $raw:ty $body:block)+) => {$(
-        unsafe extern "C" fn $name(this: Value $(, $argument: $ty)*) -> $raw {
+        pub(super) unsafe extern "C" fn $name(this: Value $(, $argument: $ty)*) -> $raw {
             // SAFETY: CPython calls it on an attached thread, with a cell and with live objects.
             unsafe {
                 entry(|$host| {
@@ -68,7 +69,7 @@ pub fn all() -> [(c_int, *mut c_void); 20] {
         (ffi::Py_tp_richcompare, compare as _),
         (ffi::Py_tp_hash, hash as _),
         (ffi::Py_tp_repr, repr as _),
-        (ffi::Py_tp_call, call as _),
+        (ffi::Py_tp_call, ffi::PyVectorcall_Call as _),
         (ffi::Py_bf_getbuffer, get_buffer as _),
         (ffi::Py_bf_releasebuffer, buffer::release as _),
     ]
@@ -76,16 +77,16 @@ pub fn all() -> [(c_int, *mut c_void); 20] {
 
 slots! {
     fn get_attribute(host, this, name: Value) -> Value {
-        let field = field_name(&host, name)?;
-        match this.find(field) {
-            Some(member) => this.read_member(member),
-            None if let Some(method) = this.method(field) => host.bind_method(this.value(), method),
-            None if field.starts_with(b"_") => host.take(ffi::PyObject_GenericGetAttr(this.value(), name)),
-            None => this.field(field),
+        match MEMBERS.recall(host, this, name) {
+            Some(member) => this.read_member(member).map(Some),
+            None => get_other_attribute(host, this, name),
         }
     }
     fn set_attribute(host, this, name: Value, value: Value) -> c_int {
-        this.set_field(field_name(&host, name)?, assigned(value)?)
+        match MEMBERS.recall(host, this, name) {
+            Some(member) => this.set_member(member, assigned(value)?),
+            None => set_other_attribute(host, this, name, assigned(value)?),
+        }
     }
     fn get_item(host, this, key: Value) -> Value {
         match host.int(key) {
@@ -100,7 +101,14 @@ slots! {
         }
     }
     fn length(host, this) -> isize { this.count() }
-    fn element(host, this, index: isize) -> Value { this.index(index as i64) }
+    fn item_at(host, this, index: isize) -> Value {
+        // This is how iteration ends, so it gets no message to format.
+        if this.length() == Some(index.cast_unsigned()) {
+            ffi::PyErr_SetNone(ffi::PyExc_IndexError);
+            return Ok(None);
+        }
+        this.index(index as i64).map(Some)
+    }
     fn iterate(host, this) -> Value { this.count().and_then(|_| host.take(ffi::PySeqIter_New(this.value()))) }
     // Without these two, `int(x)` and `float(x)` would read the bytes of the buffer as digits.
     fn to_int(host, this) -> Value { host.take(ffi::PyNumber_Long(this.number()?.as_ptr())) }
@@ -118,13 +126,11 @@ slots! {
     // The shift keeps the hash from being -1.
     fn hash(host, this) -> isize { Ok(this.key()?.rotate_right(3) >> 1) }
     fn repr(host, this) -> Value { host.new_text(this.describe().as_bytes()) }
-    // The arguments are a tuple, whose items lie side by side.
-    fn call(host, this, args: Value, keywords: Value) -> Value {
-        if !keywords.is_null() && ffi::PyDict_Size(keywords) > 0 {
+    fn call(host, this, args: *const Value, count: usize, keywords: Value) -> Value {
+        if !keywords.is_null() && ffi::PyTuple_GET_SIZE(keywords) > 0 {
             bail!(Type, "a C function takes no keyword arguments");
         }
-        let items = host.bound(args).cast_unchecked::<PyTuple>();
-        this.call(std::slice::from_raw_parts(items.as_slice().as_ptr().cast::<Value>(), items.len()))
+        this.call(function::arguments(args, ffi::PyVectorcall_NARGS(count).cast_unsigned()))
     }
     fn get_buffer(host, this, view: *mut ffi::Py_buffer, flags: c_int) -> c_int { buffer::fill(host, this, view, flags) }
     fn dir(host, this, _: Value) -> Value {
@@ -160,46 +166,70 @@ fn assigned(value: Value) -> Result<Value> {
 }
 
 #[inline(never)]
+fn get_other_attribute(host: Py3, data: Data<'_, Py3>, name: Value) -> Result<Option<Owned>> {
+    if let Some(method) = METHODS.recall(host, data, name) {
+        return host.bind_method(data.value(), method).map(Some);
+    }
+    let field = field_name(&host, name)?;
+    let value = if data.is_box_value(field) {
+        data.contents()
+    } else if names::raise_again(host, data, name) {
+        return Ok(None);
+    } else if let Some(member) = data.find(field) {
+        data.read_member(MEMBERS.note(host, data, name, member))
+    } else if let Some(method) = data.method(field) {
+        host.bind_method(data.value(), METHODS.note(host, data, name, method))
+    } else if field.starts_with(b"_") {
+        // SAFETY: both are live objects.
+        unsafe { host.take(ffi::PyObject_GenericGetAttr(data.value(), name)) }
+    } else {
+        data.field(field).inspect_err(|error| names::note_missing(host, data, name, error))
+    };
+    value.map(Some)
+}
+
+#[inline(never)]
+fn set_other_attribute(host: Py3, data: Data<'_, Py3>, name: Value, value: Value) -> Result<()> {
+    let field = field_name(&host, name)?;
+    match data.find(field) {
+        Some(member) => data.set_member(MEMBERS.note(host, data, name, member), value),
+        None => data.set_field(field, value),
+    }
+}
+
+#[inline(never)]
 fn get_other_item(host: Py3, data: Data<'_, Py3>, key: Value) -> Result<Owned> {
-    match (slice_bounds(host, data, key)?, host.text(key)) {
-        (Some((start, end)), _) => data.slice(start, end),
-        (_, Some(name)) => data.field(name.bytes),
+    match slice_bounds(host, data, key)? {
+        Some((start, end)) => data.slice(start, end),
+        None if let Some(name) = host.text(key) => data.field(name.bytes),
         _ => data.index(data.position(key)?),
     }
 }
 
 #[inline(never)]
 fn set_other_item(host: Py3, data: Data<'_, Py3>, key: Value, value: Value) -> Result<()> {
-    match (slice_bounds(host, data, key)?, host.text(key)) {
-        (Some((start, end)), _) => data.set_slice(start, end, value),
-        (_, Some(name)) => data.set_field(name.bytes, value),
+    match slice_bounds(host, data, key)? {
+        Some((start, end)) => data.set_slice(start, end, value),
+        None if let Some(name) = host.text(key) => data.set_field(name.bytes, value),
         _ => data.set_index(data.position(key)?, value),
     }
 }
 
+#[inline(always)]
 fn slice_bounds(host: Py3, data: Data<'_, Py3>, key: Value) -> Result<Option<(i64, Option<i64>)>> {
     if !host.bound(key).is_instance_of::<PySlice>() {
         return Ok(None);
     }
     // SAFETY: it is a `slice`.
     let slice = unsafe { &*key.cast::<ffi::PySliceObject>() };
-    let bound = |part: Value| (!host.bound(part).is_none()).then(|| data.position(part)).transpose();
-    if bound(slice.step)?.is_some_and(|step| step != 1) {
+    #[inline(always)]
+    fn bound(data: Data<'_, Py3>, host: Py3, part: Value) -> Result<Option<i64>> {
+        if host.is_null(part) { Ok(None) } else { data.position(part).map(Some) }
+    }
+    if bound(data, host, slice.step)?.is_some_and(|step| step != 1) {
         bail!(Value, "a slice of C data shows the same memory, so it has no step; slice list(x) instead");
     }
-    Ok(Some((bound(slice.start)?.unwrap_or(0), bound(slice.stop)?)))
-}
-
-unsafe extern "C" fn item_at(this: Value, index: isize) -> Value {
-    // SAFETY: CPython gives a cell, on an attached thread.
-    unsafe {
-        // This is how iteration ends, so it gets no message to format.
-        if data(Py3::attached(), this).length() == Some(index.cast_unsigned()) {
-            ffi::PyErr_SetNone(ffi::PyExc_IndexError);
-            return ptr::null_mut();
-        }
-        element(this, index)
-    }
+    Ok(Some((bound(data, host, slice.start)?.unwrap_or(0), bound(data, host, slice.stop)?)))
 }
 
 unsafe extern "C" fn is_true(this: Value) -> c_int {

@@ -5,7 +5,7 @@ use std::io;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use shared_child::SharedChild;
 
@@ -144,9 +144,24 @@ impl Life {
         }
     }
 
-    /// It asks the system, since Windows ends the watching thread before it runs a DLL's exit handlers.
+    /// It asks the system, since Windows ends the watching thread before it runs a DLL's exit handlers. The child's own
+    /// methods would wait for that thread.
+    #[cfg(windows)]
     fn has_gone_within(&self, patience: Duration) -> bool {
-        let start = Instant::now();
+        use windows_sys::Win32::Foundation::{CloseHandle, WAIT_TIMEOUT};
+        use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
+        // SAFETY: the child's own handle keeps its number from being reused, and this one is closed after its use.
+        unsafe {
+            let process = OpenProcess(PROCESS_SYNCHRONIZE, 0, self.child.id());
+            let outcome = WaitForSingleObject(process, patience.as_millis() as u32);
+            CloseHandle(process);
+            outcome != WAIT_TIMEOUT
+        }
+    }
+
+    #[cfg(unix)]
+    fn has_gone_within(&self, patience: Duration) -> bool {
+        let start = std::time::Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) {
             if start.elapsed() > patience {
                 return false;

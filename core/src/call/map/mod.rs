@@ -280,7 +280,7 @@ impl Job<'_> {
     ) -> Result<()> {
         let (host, mut done, mut batch) = (*held.host, 0, 1);
         while done < self.rows {
-            frame.drive(host, self.function, Some(&held.uses), || {
+            frame.drive(host, (self.function, self.function.may_block()), Some(&held.uses), || {
                 let (start, mut elapsed) = (Instant::now(), Duration::ZERO);
                 while done < self.rows && elapsed < PATIENCE && !Thread::current().has_failed() {
                     let rows = done..self.rows.min(done + batch);

@@ -3,9 +3,13 @@
 //! Such data has no bounds or owner that the core knows, so the binding gives addresses, keeps what they lead
 //! to alive, and takes the result as bytes.
 
+mod outline;
+
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+
+pub use outline::{Outline, Spelling};
 
 use crate::call::frame::Room;
 use crate::host::Host;
