@@ -94,6 +94,7 @@ jobs:
           - windows
           - macos
           - macos-x86-64
+          - lua
     env:
       PARTS: ${{ matrix.parts }}
       PYTHONS: 3.11 3.12 3.13 3.14 3.14t 3.15 3.15t

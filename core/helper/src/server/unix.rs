@@ -3,6 +3,7 @@
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -115,8 +116,18 @@ pub fn prepare_process() {
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
-/// Rust has given the thread a stack for signals, on which an overflow can be reported.
-pub fn prepare_thread() {}
+/// Gives the thread a stack for signals, on which an overflow can be reported. Rust's own is too small for a report.
+pub fn prepare_thread() {
+    const SIZE: usize = 128 << 10;
+    thread_local!(static STACK: Box<[MaybeUninit<u8>]> = Box::new_uninit_slice(SIZE));
+    let stack = libc::stack_t {
+        ss_sp: STACK.with(|stack| stack.as_ptr().cast_mut().cast()),
+        ss_flags: 0,
+        ss_size: SIZE,
+    };
+    // SAFETY: only the system uses the memory. Rust takes a thread's signal stack away before it drops its variables.
+    unsafe { libc::sigaltstack(&raw const stack, null_mut()) };
+}
 
 /// Keeps C's signal handlers off this thread, and gives what [`allow_signals`] takes.
 pub fn hold_signals() -> libc::sigset_t {
