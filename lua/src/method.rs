@@ -8,7 +8,7 @@ use callbridge_core::call::{self, WithThis};
 use callbridge_core::host::Host;
 use callbridge_core::shape::Method;
 use callbridge_core::{Result, implement};
-use mlua::ffi::{lua_CFunction, lua_State, lua_upvalueindex};
+use mlua_sys::{lua_CFunction, lua_State, lua_upvalueindex};
 
 use crate::entry::{Returns, run};
 use crate::host::Owned;

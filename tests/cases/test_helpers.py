@@ -179,7 +179,7 @@ def test_memory_whose_layout_differs_is_refused():
     with raises(TypeError, "layout differs", "lib.new"):
         lib.func("void keep(size_t *)")(local_new("size_t"))
     with raises(TypeError, "lib.new"):
-        lib.new(cb.typeof(local_new("size_t")))
+        lib.new(cb.typeof(local_new("struct { char *name; }")))
     with raises(OverflowError, "does not fit"):
         lib.cast("void *", 2**40)
     if not WINDOWS:
