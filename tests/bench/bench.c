@@ -1,5 +1,6 @@
 /* Functions that do next to nothing, so that the call is what gets timed, and the dull parts of the jobs. */
 #include "bench.h"
+#include "relative.h"
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -54,6 +55,14 @@ int call_back(unary f, int times) {
     int value = 0;
     while (times--) value = f(value);
     return value;
+}
+
+int tally_plus(tally *it, int more) { return it->total + more; }
+
+tally *get_tally(void) {
+    static const struct tally_table table = {tally_plus};
+    static tally it = {&table, 1};
+    return &it;
 }
 
 /* The yardstick for `map`. */
