@@ -57,7 +57,8 @@ class Parser:
         self.add_option(*names, metavar=metavar, help=help, default=[])
 
     def read(self, words: list[str]) -> Options:
-        positional, rest = [], iter(words)
+        positional: list[str] = []
+        rest = iter(words)
         for word in rest:
             if word == "--":
                 positional += rest
