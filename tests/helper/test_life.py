@@ -299,3 +299,13 @@ print("= still here")
     shown = [line.partition("= ")[2] for line in done.stdout.splitlines() if "= " in line]
     assert shown == ["b 1 2", "5 1 mine 3 4", "9", "still here"], done.stderr
     assert "CrashError: crash()" in done.stderr and "loaded again" in done.stderr
+
+
+@only_if(WINDOWS)
+def test_wines_own_dll_never_stands_in_for_a_file(tmp_path, monkeypatch):
+    namesake = shutil.copy(fixture("DllDeneme"), tmp_path / "winusb.dll")
+    with pytest.raises(cb.LoadError, match=r"its own winusb\.dll .* WINEDLLOVERRIDES=winusb=n"):
+        cb.load(namesake, isolated=True)
+    monkeypatch.setenv("WINEDLLOVERRIDES", f"{os.environ.get('WINEDLLOVERRIDES', '')};winusb=n")
+    with cb.load(namesake, isolated=True) as own:
+        assert own.func("Topla", "int stdcall(int,int)")(1, 2) == 3

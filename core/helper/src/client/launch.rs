@@ -25,7 +25,7 @@ pub fn can_host(target: Target) -> bool {
     runs_code && (target.os == os || (needs_wine(target) && matches!(arch, Arch::X86 | Arch::X86_64)))
 }
 
-fn needs_wine(target: Target) -> bool {
+pub(super) fn needs_wine(target: Target) -> bool {
     (Target::HOST.os, target.os) == (Os::Linux, Os::Windows)
 }
 

@@ -1,5 +1,7 @@
 //! A library that a helper has loaded.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use callbridge_native::loader::{Content, Key, OpenOptions, Origin, Symbols, Variable};
 
+use super::launch::needs_wine;
 use super::{Helper, Patience, name, names};
 use crate::protocol::{Opened, Request};
 use crate::{Result, Target, bail, lock};
@@ -58,7 +61,7 @@ impl Helper {
                 _ => String::from_utf8_lossy(&bytes).into_owned().into(),
             }
         });
-        Ok(Module {
+        let module = Module {
             helper: Arc::clone(self),
             number: module,
             name,
@@ -68,7 +71,20 @@ impl Helper {
             takes_ansi,
             image,
             errno,
-        })
+        };
+        if let Origin::One(file) = origin
+            && needs_wine(target)
+            && module.replaces(file.as_ref())
+        {
+            let stem = Path::new(file).file_stem().unwrap_or_default().display();
+            module.close(patience)?;
+            bail!(
+                Load,
+                "Wine would load its own {stem}.dll in place of '{}'; rename the file, or set WINEDLLOVERRIDES={stem}=n before the first load",
+                file.display()
+            );
+        }
+        Ok(module)
     }
 
     /// Loads a library that stays, and that does not keep the helper from exiting with its last other one.
@@ -90,6 +106,17 @@ impl Helper {
 }
 
 impl Module {
+    /// Whether it is one of Wine's own DLLs, and `file` is not. Wine prefers its own to any other of the same name.
+    fn replaces(&self, file: &Path) -> bool {
+        const MARK: &[u8] = b"Wine builtin DLL";
+        const HEADER: usize = 64;
+        let (mut own, start) = ([0; HEADER + MARK.len()], self.image.as_ref().map_or(0, |image| image.start));
+        file.components().count() > 1
+            && File::open(file).and_then(|mut file| file.read_exact(&mut own)).is_ok()
+            && !own.ends_with(MARK)
+            && self.helper.read(start, own.len(), false).is_ok_and(|loaded| loaded.ends_with(MARK))
+    }
+
     /// The helper that it lies in.
     pub fn helper(&self) -> &Arc<Helper> {
         &self.helper
