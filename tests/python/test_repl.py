@@ -54,7 +54,8 @@ def test_complete_call_make_a_mistake_and_carry_on(tmp_path):
 
     later = Terminal(tmp_path)
     later.type("")
-    assert "\n10\n" in later.type("\x10\n")  # Ctrl-P: the previous line
+    # Ctrl-P gives the previous line. libedit draws the prompt again for it, so a prompt alone is not the end.
+    assert "\n10\n" in later.type("\x10\n", until="\n>>> $")
     later.leave()
 
 
