@@ -31,6 +31,7 @@ impl Readings {
         let mut readings = vec![ty.clone()];
         let Ok(extent) = ty.natural_extent(target) else { return readings };
         let (mut cores, mut extras) = (vec![ty.clone()], vec![Vec::new()]);
+        let mut hidden_align = 1;
         // On x86-64, clang takes no notice of unnamed bit-fields.
         if extent.size <= LARGEST_IN_REGISTERS && (compiler == Compiler::Gcc || target.arch != Arch::X86_64) {
             cores.extend(
@@ -51,13 +52,20 @@ impl Readings {
                 };
                 extras.extend(extras.clone().into_iter().map(|fields| [fields, vec![bits.clone()]].concat()));
             }
+            // On ARM, an unnamed bit-field aligns its record. A gap that no member explains is the sign of one.
+            let is_unexplained =
+                |gap: &Range<u64>| gap.end - gap.start >= extent.align && *gap != (0..extent.size);
+            if matches!(target.arch, Arch::Aarch64 | Arch::Arm) && hollows.bytes.iter().any(is_unexplained) {
+                hidden_align = 2 * target.pointer_size();
+            }
             let misaligned = Field { name: None, ty: Type::int(Int::Short), offset: 1, bits: None };
             extras.extend(hollows.may_be_misaligned.then(|| vec![misaligned]));
         }
         // GCC states the alignment that results, and clang the least. Packing may spare any one member.
         let least = stated_align.unwrap_or(1).max(target.pointer_size());
-        let most =
-            stated_align.filter(|_| compiler == Compiler::Gcc).unwrap_or_else(|| largest_align(ty, target));
+        let most = stated_align
+            .filter(|_| compiler == Compiler::Gcc)
+            .unwrap_or_else(|| largest_align(ty, target).max(hidden_align));
         let others = (least.ilog2()..=most.ilog2()).map(|power| 1 << power);
         for align in others
             .filter(|&align| align != extent.align && extent.size.is_multiple_of(align))
