@@ -176,7 +176,8 @@ def test_it_holds_no_socket_to_the_outside_and_no_named_file():
     links = [os.readlink(entry) for entry in Path(f"/proc/{number}/fd").iterdir() if int(entry.name) > 2]
     internet = "".join(path.read_text() for path in Path("/proc/net").glob("[tu][cd]p*"))
     assert [link for link in links if link.startswith("socket:") and f" {link[8:-1]} " in internet] == []
-    assert "/memfd:callbridge-shared (deleted)" in links
+    # Under Wine the descriptor is its server's, so look at what is mapped.
+    assert "/memfd:callbridge-shared (deleted)" in Path(f"/proc/{number}/maps").read_text()
 
 
 def test_each_thread_has_its_own_there_until_it_ends():

@@ -108,4 +108,5 @@ def test_the_script_survives_and_nothing_is_left(harm, may_be_wrong, tmp_path, m
         weather(seed, harm, may_be_wrong)
     gc.collect()
     eventually(lambda: set(helpers()) <= running and all(map(int.__le__, holdings(), held)))
-    assert os.listdir(tmp_path) == []
+    # Wine keeps a folder for its server there.
+    assert [name for name in os.listdir(tmp_path) if not name.startswith("wine-")] == []
