@@ -216,6 +216,7 @@ def for_native(lib):
         hook=lib.get_hook(),
         get_str=lib.func("str get_text(void)"),
         checked=lib.func("subtract", fails_on="< 0"),
+        on_thread=lib.func("on_thread", blocking=True),
         bounded=lib.func("int sum_of(const int values[count], int count)"),
         print_to=lib.func("int print_to(char *, const char *, ...) __attribute__((format(printf, 2, 3)))"),
     )
