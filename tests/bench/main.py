@@ -44,7 +44,8 @@ for section, specifications, kinds in (
     ("Lua", measure.lua_contenders(options.ffi), None),
 ):
     specifications = [s for s in specifications if s[0] not in options.without]
-    rows = [row for row in ROWS if chosen(row.name, row.kind) and row.kind in (kinds or [row.kind])]
+    rows = [row for row in ROWS if row.spelling(specifications[0][1]) and chosen(row.name, row.kind)]
+    rows = [row for row in rows if kinds is None or row.kind in kinds]
     if not rows or not section.lower().startswith(options.only or ""):
         continue
     if options.instructions:
@@ -53,8 +54,7 @@ for section, specifications, kinds in (
                 print(section, contender[0], name, f"{number:.1f}", sep="\t", flush=True)
         continue
     contenders = [measure.Contender(*s) for s in specifications]
-    measured = {row.name: measure.time_row(row, contenders) for row in rows}
-    timings[section] = {name: times for name, times in measured.items() if "callbridge" in times}
+    timings[section] = {row.name: measure.time_row(row, contenders) for row in rows}
 if options.instructions:
     raise SystemExit
 if options.only != "lua":
