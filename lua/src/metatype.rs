@@ -40,14 +40,20 @@ pub fn attach(lua: Lua, ty: TypeRef<'_>, metatable: Value) -> Returns {
         bail!(Value, "'{ty}' already has a metatype");
     }
     keys.into_iter().for_each(|key| lua.set_entry(metatypes, key, Some(metatable)));
-    lua.state.has_metatypes.set(true);
+    shapes.into_iter().for_each(|shape| lua.state.metatype_marks.update(|marks| marks | mark(shape)));
     Ok(lua.one_result(lua.new_type(ty)?))
+}
+
+/// The bit that says that `record` may have a metatype, so that most others need no look-up.
+#[inline(always)]
+fn mark(record: &Shape) -> u64 {
+    1 << (record.identity() % 64)
 }
 
 /// What the metatype of `record` has for an `event`.
 #[inline(always)]
 fn handler(lua: Lua, record: &Shape, event: &str) -> Option<Value> {
-    if !lua.state.has_metatypes.get() {
+    if lua.state.metatype_marks.get() & mark(record) == 0 {
         return None;
     }
     lua.push_table(Table::Metatypes);
@@ -85,7 +91,7 @@ pub fn operands_handler(lua: Lua, event: &str) -> Option<Value> {
 /// Runs the handler for an `event`, or else what is `built_in`.
 #[inline(always)]
 pub fn dispatch(lua: Lua, event: &str, built_in: impl FnOnce(Lua) -> Returns) -> Returns {
-    if lua.state.has_metatypes.get() {
+    if lua.state.metatype_marks.get() != 0 {
         let count = lua.height();
         let is_binary = count == 2 && !matches!(event, "__call" | "__close");
         match if is_binary { operands_handler(lua, event) } else { handler_for(lua, 1, event) } {

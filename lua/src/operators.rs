@@ -100,7 +100,7 @@ fn assign_other(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> Returns {
 /// Whether a metatype may deal with a key that names no member. A boxed index of a pointer is C's to deal with.
 #[inline(always)]
 fn is_for_metatype(lua: Lua, data: Data<'_, Lua>) -> bool {
-    lua.state.has_metatypes.get() && (data.role() == Role::Single || !metatype::is_number(lua, 2))
+    lua.state.metatype_marks.get() != 0 && (data.role() == Role::Single || !metatype::is_number(lua, 2))
 }
 
 /// The index that the second argument, of this `kind`, stands for.

@@ -93,7 +93,8 @@ pub struct State {
     pub views: [Cell<Option<Object>>; 16],
     /// The table whose items were counted last, and their number.
     pub last_list: Cell<(*const c_void, usize)>,
-    pub has_metatypes: Cell<bool>,
+    /// A bit for each type that has a metatype. Types share them.
+    pub metatype_marks: Cell<u64>,
     /// The names of the chunks that were translated since `install`.
     pub translated: RefCell<HashSet<Box<[u8]>>>,
     /// Where jobs wait for the script, from the first job on.
