@@ -47,7 +47,6 @@ OPERATIONS = [
     ("char[] field as bytes", "as_bytes(c_node.name)", "c_view.name", "string(c_node.name)"),
     ("char[] field set", "n.name = short", SAME, SAME),
     ("char[] field equals", "c_node.name == name", "c_view.name == name", "string(c_node.name) == name", 1),
-    ("function field call", "c_node.hook(1)", "c_view.hook(1)", SAME, 1),
     ("missing field", "getattr(n, 'absent', 0)", SAME, SAME, 0),
     ("box value", "cell.value", SAME, "cell[0]", 0),
     ("box value set", "cell.value = 0", SAME, "cell[0] = 0"),
@@ -119,11 +118,16 @@ OPERATIONS = [
     ("global array", "lib.table[2]", "table[2]", SAME, 0),
     ("constant", "lib.LIMIT", None, SAME, 100),
     ("missing name", "hasattr(lib, 'absent')", SAME, SAME, 0),
+    ("numpy scalar to a field", "m.id = int64", SAME, SAME),
+    ("numpy index", "ints[int64]", SAME, SAME, 0),
+    ("new callback", "callback(unary, plain)", "unary(plain)", SAME),
+]
+
+# The same, for calls with other kinds of value.
+CALLS = [
     ("numpy integer argument", "subtract(int32, int64)", SAME, SAME, 1),
     ("numpy float argument", "scale(float64)", SAME, SAME, 3),
     ("numpy float32 argument", "scale(float32)", SAME, SAME, 3),
-    ("numpy scalar to a field", "m.id = int64", SAME, SAME),
-    ("numpy index", "ints[int64]", SAME, SAME, 0),
     ("keyword arguments", "subtract(left=3, right=2)", "subtract(3, 2)", "subtract(3, 2)", 1),
     ("bytearray argument", "first_of(room)", "first_of(byte_at(room))", "first_of(from_buffer(room))", 0),
     (
@@ -148,7 +152,7 @@ OPERATIONS = [
         "call_back(callback(unary, plain), 0)",
         0,
     ),
-    ("new callback", "callback(unary, plain)", "unary(plain)", SAME),
+    ("function field call", "c_node.hook(1)", "c_view.hook(1)", SAME, 1),
 ]
 
 

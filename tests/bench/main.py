@@ -27,7 +27,7 @@ parser.add_argument(
     "rows",
     nargs="*",
     metavar="ROW",
-    help="part of a row's name, or: call memory operation callback job start helper numeric",
+    help="part of a row's name, or: call value memory operation callback job start helper",
 )
 options = parser.parse_args()
 os.chdir(os.environ["CALLBRIDGE_BENCH"])

@@ -74,6 +74,7 @@ TARGETS = [
     Target("Python", "callbridge", PEERS["Python"], "call", 5),
     Target(CALLING, "callbridge", PEERS["Python"], "call", 3),
     Target(CALLING, "callbridge", ("glue",), "call", 1 / 1.1),
+    Target("Python", "callbridge", PEERS["Python"], "value", 3),
     Target("Python", "callbridge", PEERS["Python"], OTHERS, 2),
     Target("Python", "callbridge", PEERS["Python"], "any", 1, by_worst=True),
     Target("Python", "callbridge", ("ctypes",), "callback", 1.5),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from everyday import OPERATIONS, SAME
+from everyday import CALLS, OPERATIONS, SAME
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ def lua_row(name, code, result=None, **spellings):
     return row("operation", name, None, result, **{"lua": code, "ffi": code, **spellings})
 
 
-def operation_row(name, ours, in_ctypes, in_cffi, result=None):
+def python_row(kind, name, ours, in_ctypes, in_cffi, result=None):
     in_ctypes, in_cffi = (ours if code is SAME else code for code in (in_ctypes, in_cffi))
-    return row("operation", name, None, result, native=ours, ctypes=in_ctypes, cffi=in_cffi)
+    return row(kind, name, None, result, native=ours, ctypes=in_ctypes, cffi=in_cffi)
 
 
 ROWS = [
@@ -144,7 +144,8 @@ ROWS = [
         ffi=None,
         operations=10000,
     ),
-    *(operation_row(*operation) for operation in OPERATIONS),
+    *(python_row("value", *call) for call in CALLS),
+    *(python_row("operation", *operation) for operation in OPERATIONS),
     row("job", "sort 10,000", "sort_shuffled(compare)", 9999),
     row("job", "SQLite 100,000", "sqlite_job()", 1.5 * sum(range(100_000))),
     row("job", "zlib stream", "zlib_job()", 64 * 16384),
