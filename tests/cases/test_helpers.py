@@ -266,6 +266,8 @@ def test_a_crash_names_the_function_and_the_place():
 def test_each_way_to_die_is_told():
     with raises(cb.CrashError, "leave()", "exited with status 7"):
         hazards().leave(7)
+    with raises(cb.CrashError, "leave_thread()", "ended the thread"):
+        hazards().leave_thread()
     with raises(cb.CrashError, "dig()", "stack overflow"):
         hazards().dig(0)
     if WINDOWS:

@@ -8,7 +8,7 @@ use callbridge_describe::target::Os;
 
 use super::{End, Helper};
 use crate::protocol::{Message, Report, decode};
-use crate::server::DAMAGED;
+use crate::server::{DAMAGED, THREAD_ENDED};
 use crate::{Error, error};
 
 const OVERWRITTEN: &str = "was ended, because C wrote over the memory that it shares with the script";
@@ -53,6 +53,9 @@ impl Helper {
         let report = self.life.line.take(0, &mut bytes).ok().and_then(|_| decode::<Report<'_>>(&bytes));
         match (report, status) {
             (Some((Report { code: DAMAGED, .. }, _)), _) => OVERWRITTEN.into(),
+            (Some((Report { code: THREAD_ENDED, .. }, _)), _) => {
+                "was ended, because C ended the thread of a call".into()
+            }
             (Some((report, _)), _) => self.crash(&report, lane),
             (None, Some(status)) => exit(status),
             (None, None) => "has died".into(),

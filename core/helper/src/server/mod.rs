@@ -24,6 +24,8 @@ use crate::protocol::{Answer, Message, Report, Request, VERSION, decode, encode}
 const STACK: usize = 8 << 20;
 /// The report's code when C has written over a lane.
 pub(crate) const DAMAGED: u32 = u32::MAX;
+/// The report's code when C has ended a thread that serves one of the script's.
+pub(crate) const THREAD_ENDED: u32 = u32::MAX - 1;
 
 struct Server {
     line: Line,
@@ -106,9 +108,15 @@ fn listen(bell: &File) {
 fn serve_lane(index: u16) {
     system::prepare_thread();
     SERVES.set(Some(index));
-    if serve(&mut Lane::new(index), &mut Message::new()).is_some() {
+    if system::watching_thread(|| serve(&mut Lane::new(index), &mut Message::new())).is_some() {
         Ring::Ended(index).send(&server().line.bell);
     }
+}
+
+/// Ends the helper, since the script would wait for ever for the answer of a thread that C has ended.
+fn thread_has_ended() -> ! {
+    report(&Report { code: THREAD_ENDED, ..Report::default() });
+    system::stop()
 }
 
 /// Answers requests until one comes that takes no answer, which it leaves in `message`. `None` if the script has gone.

@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::report;
@@ -127,6 +128,35 @@ pub fn prepare_thread() {
     };
     // SAFETY: only the system uses the memory. Rust takes a thread's signal stack away before it drops its variables.
     unsafe { libc::sigaltstack(&raw const stack, null_mut()) };
+}
+
+/// Runs `work`, and ends the helper if this thread ends first.
+pub fn watching_thread<R>(work: impl FnOnce() -> R) -> R {
+    extern "C" fn on_end(_: *mut libc::c_void) {
+        stop_if_forked();
+        super::thread_has_ended()
+    }
+    /// glibc unwinds a thread that ends, which Rust would turn into an abort. Other systems run only a key's destructor.
+    struct Unwound;
+    impl Drop for Unwound {
+        fn drop(&mut self) {
+            if !std::thread::panicking() {
+                on_end(null_mut());
+            }
+        }
+    }
+    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: the key is written in place.
+        (unsafe { libc::pthread_key_create(&raw mut key, Some(on_end)) } == 0).then_some(key)
+    });
+    // SAFETY: the key is never deleted, and its value is never followed.
+    let mark = |value| KEY.map(|key| unsafe { libc::pthread_setspecific(key, value) });
+    mark(std::ptr::dangling());
+    let (unwound, result) = (Unwound, work());
+    std::mem::forget(unwound);
+    mark(std::ptr::null());
+    result
 }
 
 /// Keeps C's signal handlers off this thread, and gives what [`allow_signals`] takes.

@@ -12,13 +12,17 @@ use std::path::{Path, PathBuf};
 
 use callbridge_native::loader;
 use libloading::os::windows::Library;
-use windows_sys::Win32::Foundation::{DUPLICATE_SAME_ACCESS, DuplicateHandle};
+use windows_sys::Win32::Foundation::{
+    CloseHandle, DUPLICATE_SAME_ACCESS, DuplicateHandle, INVALID_HANDLE_VALUE,
+};
 use windows_sys::Win32::System::Console::{CTRL_C_EVENT, SetConsoleCtrlHandler};
 use windows_sys::Win32::System::Diagnostics::Debug as debug;
-use windows_sys::Win32::System::Memory::{GetProcessHeap, HeapFree, IsBadReadPtr, IsBadWritePtr};
+use windows_sys::Win32::System::Memory::{
+    GetProcessHeap, HeapFree, IsBadReadPtr, IsBadWritePtr, PAGE_GUARD, PAGE_READWRITE, VirtualProtect,
+};
 use windows_sys::Win32::System::Threading as threading;
 
-use super::report;
+use super::{report, thread_has_ended};
 use crate::protocol::{Name, Report};
 use crate::shared::Section;
 
@@ -177,8 +181,43 @@ pub fn prepare_process() {
 
 /// Leaves this thread the stack that the report of an overflow needs.
 pub fn prepare_thread() {
-    // SAFETY: the size is read and written in place.
-    unsafe { threading::SetThreadStackGuarantee(&mut (64 << 10)) };
+    const ROOM: usize = 64 << 10;
+    let (mut low, mut high) = (0, 0);
+    // SAFETY: the numbers are written in place, and the page is in the part of the stack that is not yet used.
+    unsafe {
+        threading::SetThreadStackGuarantee(&mut (ROOM as u32));
+        // Wine leaves its guard page at the very end, and kills a thread whose handler has no room. Windows has not
+        // committed this page, so there the call does nothing.
+        threading::GetCurrentThreadStackLimits(&raw mut low, &raw mut high);
+        VirtualProtect((low + ROOM - 1) as *const c_void, 1, PAGE_READWRITE | PAGE_GUARD, &mut 0);
+    }
+}
+
+/// Runs `work`, and ends the helper if this thread ends first.
+pub fn watching_thread<R>(work: impl FnOnce() -> R) -> R {
+    unsafe extern "system" fn on_end(_: *mut c_void, _: bool) {
+        // An exit ends the other threads one by one, and this one must then not get ahead of it.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        thread_has_ended()
+    }
+    let mut wait = std::ptr::null_mut();
+    // SAFETY: the wait is over before the thread's handle is closed.
+    unsafe {
+        let thread = threading::OpenThread(threading::THREAD_SYNCHRONIZE, 0, threading::GetCurrentThreadId());
+        let (never, once) = (threading::INFINITE, threading::WT_EXECUTEONLYONCE);
+        threading::RegisterWaitForSingleObject(
+            &raw mut wait,
+            thread,
+            Some(on_end),
+            std::ptr::null(),
+            never,
+            once,
+        );
+        let result = work();
+        threading::UnregisterWaitEx(wait, INVALID_HANDLE_VALUE);
+        CloseHandle(thread);
+        result
+    }
 }
 
 pub fn hold_signals() {}
