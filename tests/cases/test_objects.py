@@ -50,12 +50,15 @@ def test_values_choose_an_overload():
         assert box.total == 7
         with raises(TypeError, "fit no overload of Box.add", "add(const char *)"):
             box.add(1, 2)
+        box.delete()
 
 
 def test_a_variadic_method():
     for build in BUILDS:
         lib = load(build)
-        assert lib.new_box(5).sum(3, 10, 20, 30) == 65
+        box = lib.new_box(5)
+        assert box.sum(3, 10, 20, 30) == 65
+        box.delete()
 
 
 def test_an_object_passes_for_its_bases():
@@ -66,19 +69,23 @@ def test_an_object_passes_for_its_bases():
         assert cb.string(lib.name_of(box)) == "box"
         with raises(TypeError, "Tagged"):
             lib.tag_of(lib.the_counter())
+        box.delete()
 
 
 def test_an_exported_method_as_a_function():
     for build in BUILDS:
         lib = load(build)
-        pair = lib.func("Box::get", "Pair(Box *, int)")(lib.new_box(5), 2)
+        box = lib.new_box(5)
+        pair = lib.func("Box::get", "Pair(Box *, int)")(box, 2)
         assert (pair.a, pair.b) == (7, 77)
+        box.delete()
 
 
 def test_an_object_outlives_its_librarys_handle():
     box = load("objects")["new_box"](5)
     collect()
     assert box.get(1).a == 6
+    box.delete()
 
 
 def test_misuse_is_an_error():
@@ -92,6 +99,7 @@ def test_misuse_is_an_error():
         box.scael(1, 2)
     with raises(ValueError, "no such virtual method"):
         lib.new("Box").scale(1, 2)
+    box.delete()
 
 
 def test_a_table_of_functions_in_c():
@@ -112,6 +120,7 @@ def test_cxx_calls_a_scripts_object_until_it_deletes_it():
         assert ears.last == "hello"
         assert box.swapped(1, 2).a == 2
         box.drop_listener()
+        box.delete()
 
 
 def test_an_error_in_a_scripts_method_reaches_the_caller():
@@ -128,6 +137,7 @@ def test_an_error_in_a_scripts_method_reaches_the_caller():
     box.listen(listener)
     with raises(RuntimeError, "too loud"):
         box.tell("hello")
+    box.delete()
     cb.free(listener)
 
 
