@@ -65,10 +65,22 @@ need_venv() {
 need_fixtures() {
   export CALLBRIDGE_FIXTURES=$work/fixtures/$1
   local stamp=$CALLBRIDGE_FIXTURES/.built
-  [[ -e $stamp && -z $(find "$root/tests/fixtures" "$root/tests/oracle" -newer "$stamp") ]] && return
-  "$root/tests/fixtures/build" "$1" "$CALLBRIDGE_FIXTURES"
-  touch "$stamp"
+  mkdir -p "$CALLBRIDGE_FIXTURES"
+  (
+    flock 9 # CI's lanes may both need them
+    [[ -e $stamp && -z $(find "$root/tests/fixtures" "$root/tests/oracle" -newer "$stamp") ]] && exit
+    "$root/tests/fixtures/build" "$1" "$CALLBRIDGE_FIXTURES"
+    touch "$stamp"
+  ) 9>"$stamp.lock"
 }
+
+# profile_of TARGET: the profile of that target's tests. Optimised code takes three times as long to build, so only
+# x86-64 has it. `tests/package` runs optimised builds for the others.
+profile_of() { if [[ $1 == x86_64-* ]]; then echo quick; else echo dev; fi; }
+
+# Cargo's options that leave a binding unoptimised, for a host's other versions.
+plain_python=(--config profile.quick.package.callbridge-python.opt-level=0)
+plain_lua=(--config profile.quick.package.callbridge-lua.opt-level=0)
 
 # helper_name TARGET: the file name of that target's helper program.
 helper_name() {
@@ -93,7 +105,7 @@ build_helper() {
 need_helper() {
   local target
   export CALLBRIDGE_HELPERS=${CARGO_TARGET_DIR:-$root/target}/helpers
-  for target; do build_helper "$target" quick "$CALLBRIDGE_HELPERS"; done
+  for target; do build_helper "$target" "$(profile_of "$target")" "$CALLBRIDGE_HELPERS"; done
 }
 
 # shipped_helpers TARGET: the targets whose helpers a package for TARGET carries.
@@ -157,8 +169,8 @@ with_helpers() (
   "${@:2}"
 )
 
-# need_python_module VENV: build the Python binding in place, and install it in VENV as an editable package.
-need_python_module() { VIRTUAL_ENV=$1 "$1/bin/maturin" develop -q --locked --profile quick; }
+# need_python_module VENV [OPTION...]: build the Python binding in place, and install it in VENV as an editable package.
+need_python_module() { VIRTUAL_ENV=$1 "$1/bin/maturin" develop -q --locked --profile quick "${@:2}"; }
 
 # need_lua VERSION: set $lua to that interpreter. Debian has no Lua 5.5, so that one is built.
 need_lua() {
@@ -223,17 +235,20 @@ need_lua_module() {
     *windows*) built=callbridge_lua.dll suffix=dll ;;
     *darwin) built=libcallbridge_lua.dylib ;;
   esac
-  cargo build -q --locked --profile "$2" ${3:+--target "$3"} -p callbridge-lua --lib \
+  local options=(${3:+--target "$3"})
+  [[ $1 == 5.4 ]] || options+=("${plain_lua[@]}")
+  cargo build -q --locked --profile "$2" "${options[@]}" -p callbridge-lua --lib \
     --no-default-features --features "module,$feature"
   mkdir -p "$folder"
-  install "${CARGO_TARGET_DIR:-$root/target}/${3:+$3/}$2/$built" "$folder/callbridge.$suffix"
+  install "${CARGO_TARGET_DIR:-$root/target}/${3:+$3/}${2/#dev/debug}/$built" "$folder/callbridge.$suffix"
   export LUA_CPATH="$folder/?.$suffix" LUA_PATH="$root/lua/?.lua;$root/tests/lua/?.lua;$root/tests/cases/?.lua"
 }
 
 # run_lua_cases COMMAND...: run the shared cases.
 run_lua_cases() {
-  python3 "$root/tests/cases/to_lua.py" "$work/cases"
-  "$@" "$root/tests/cases/run.lua" "$work"/cases/test_*.lua
+  local folder=${CARGO_TARGET_DIR:-$work}/cases
+  python3 "$root/tests/cases/to_lua.py" "$folder"
+  "$@" "$root/tests/cases/run.lua" "$folder"/test_*.lua
 }
 
 # run_lua_tests FOLDER COMMAND...: run the shared cases, and each FOLDER/test_*.lua in a process of its own.
@@ -252,7 +267,8 @@ run_examples() {
 }
 
 need_cross_rig() {
-  "$root/tests/cross/setup"
+  mkdir -p "$cross_rig"
+  flock -o "$cross_rig" "$root/tests/cross/setup"
   # shellcheck disable=SC1091
   . "$cross_rig/env.sh"
 }
