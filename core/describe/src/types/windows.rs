@@ -158,6 +158,12 @@ impl Param {
             || WORDS.iter().any(|word| name.contains(word))
     }
 
+    /// Whether only the lack of any sign says that it leads to one value.
+    pub fn may_be_unmarked_array(&self) -> bool {
+        let is_count = self.names_a_count() && self.ty.pointee().is_some_and(|it| it.as_int().is_some());
+        self.bound.is_none() && self.length.is_none() && !is_count
+    }
+
     /// Whether C may store a result through it, and it is known how much.
     fn may_be_output(&self) -> bool {
         let Some(pointee) = self.ty.pointee().filter(|pointee| !pointee.is_const()) else { return false };

@@ -27,6 +27,9 @@ use crate::value::Function;
 const SHARERS_OF_MEMORY: [&str; 5] =
     [" ole32.dll", " combase.dll", " shell32.dll", " shlwapi.dll", " propsys.dll"];
 
+/// The room after an output that was left out, in case C takes it for an array.
+const SPARE_BYTES: usize = 1024;
+
 /// Calls the function of type `shape` at `code`, which returns an `HRESULT`. What `args` leaves out comes back in its place.
 pub(super) fn call<H: Host>(
     host: H,
@@ -40,7 +43,12 @@ pub(super) fn call<H: Host>(
     let lacking = if whole.is_safecall { whole.omissible } else { lacking.unwrap_or(0) };
     let make = || {
         let mut signature = Signature::clone(&whole.signature);
-        signature.params.iter_mut().rev().take(lacking).for_each(|param| param.direction = Direction::Out);
+        for (param, slot) in signature.params.iter_mut().zip(&whole.arguments).rev().take(lacking) {
+            param.direction = Direction::Out;
+            if !whole.is_safecall && !whole.has_bounds && param.may_be_unmarked_array() {
+                param.length = Some(1 + SPARE_BYTES.div_ceil(slot.shape().inner().size()?.max(1)) as u64);
+            }
+        }
         Plan::new(shape.namespace(), Arc::new(signature), &[])
     };
     let plan = match lacking > 0 || whole.is_safecall {

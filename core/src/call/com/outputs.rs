@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::system::System;
 use super::{reference, status};
-use crate::Result;
 use crate::call::held::Hold;
 use crate::call::results::Returned;
 use crate::convert::{self, pointer};
@@ -13,6 +12,7 @@ use crate::memory::{Data, Made};
 use crate::process::Place;
 use crate::shape::{Form, Guise, Shape, Slot};
 use crate::types::Direction;
+use crate::{Result, error};
 
 impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     /// The out-parameters of a call that returned an `HRESULT`, unless that is a failure.
@@ -45,10 +45,27 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         });
         let Some(made) = made else { return Ok(host.null()) };
         let owns = slot.direction == Direction::Out && (shape.form.is_pointer() || shape.ty().is_variant());
+        let stated = self.function.shape().plan()?.arguments[position].length;
         match made.object().length() {
+            Some(_) if slot.length != stated => self.only_item(guise, position, shape, made),
             Some(length) if owns => self.list(guise, shape, made, length.min(self.fetched(position))),
             None if owns => self.taken(guise, shape, *made.site(host)),
             _ => self.owned_output(slot, made),
+        }
+    }
+
+    /// The first item in the room that was made for an output that was left out, if C wrote no other.
+    fn only_item(&self, guise: &Guise, position: usize, shape: &Shape, made: &Made<H>) -> Result<H::Owned> {
+        let (host, place) = (self.host, made.site(self.host).place);
+        let rest = &place.bytes(made.object().size()?)[shape.size()?..];
+        if rest.iter().fold(0, |bits, byte| bits | byte) != 0 {
+            let plan = self.function.shape().plan()?;
+            let error = error!(Type, "C wrote more than one item, so it cannot be left out; pass an array");
+            return Err(self.function.at_argument(error, plan, position));
+        }
+        match shape.form.is_aggregate() && !shape.ty().is_variant() {
+            true => Data::new(host, host.borrow(&made.value), made.object()).index(0),
+            false => self.taken(guise, shape, place),
         }
     }
 
