@@ -276,19 +276,21 @@ fn var(lua: Lua) -> Returns {
 
 fn declare(lua: Lua) -> Returns {
     let [_, text] = lua.arguments("lib:declare(text)")?;
-    apply(lua, receiver(&lua)?, Step::Declare(lua.string(text, "C declarations")?.into()))
+    apply(lua, receiver(&lua)?, vec![Step::Declare(lua.string(text, "C declarations")?.into())])
 }
 
 fn include(lua: Lua) -> Returns {
-    let [_, header] = lua.arguments("lib:include(header)")?;
-    apply(lua, receiver(&lua)?, Step::Include(lua.path(header)?))
+    let [_, header, options] = lua.arguments("lib:include(header, options)")?;
+    let [package, include_dirs, defines] = lua.options(options, ["package", "include_dirs", "defines"])?;
+    let (folders, headers) = ((include_dirs.paths(lua)?, package.paths(lua)?), vec![lua.path(header)?]);
+    apply(lua, receiver(&lua)?, header_steps(lua, folders, defines.value, headers)?)
 }
 
-fn apply(lua: Lua, library: &Library, step: Step) -> Returns {
-    library.namespace().apply(step)?;
+fn apply(lua: Lua, library: &Library, steps: Vec<Step>) -> Returns {
+    let applied = steps.into_iter().try_for_each(|step| library.namespace().apply(step));
     lua.push_metatable(1);
     forget_names(lua, 1, lua.top(), METHODS);
-    Ok(0)
+    applied.map(|()| 0)
 }
 
 fn parse_type(lua: Lua) -> Returns {

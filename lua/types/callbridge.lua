@@ -63,7 +63,8 @@ function Library:declare(text) end
 
 ---Reads a header.
 ---@param header string
-function Library:include(header) end
+---@param options? { package?: string|string[], include_dirs?: string|string[], defines?: table }
+function Library:include(header, options) end
 
 ---Reads a type in this library's declarations.
 ---@param text callbridge.TypeLike

@@ -12,7 +12,7 @@ const METHODS: &str = "\
 ---@field func fun(self: any, name: string|integer, signature?: any, options?: table): function
 ---@field var fun(self: any, name: string, type?: any): any
 ---@field declare fun(self: any, text: string)
----@field include fun(self: any, header: string)
+---@field include fun(self: any, header: string, options?: table)
 ---@field type fun(self: any, text: string): any
 ---@field new fun(self: any, type: any, init?: any): any
 ---@field unload fun(self: any): boolean
