@@ -45,6 +45,16 @@ fn layout_of(host: &Py3, value: Value) -> Result<Named<'_>> {
     }
 }
 
+/// The size and alignment of a type, or else of the type of a value.
+#[inline(always)]
+fn footprint_of(host: Py3, value: Value) -> Result<(usize, usize)> {
+    let footprint = match types::of(host.bound(value)) {
+        Some(ty) => ty.footprint()?,
+        None => layout_of(&host, value)?.get().footprint()?,
+    };
+    Ok((footprint.size, footprint.align))
+}
+
 #[inline(always)]
 fn count(host: Py3, value: Option<Value>) -> Result<Option<usize>> {
     value.map(|value| convert::count(host, value)).transpose()
@@ -101,12 +111,12 @@ const QUICK: &[Definition] = &quick_functions! {
     fn sizeof(host, _, [r#type], [], []) {
         match host.object(r#type) {
             Some(object) => new_size(host, object.size()?),
-            None => new_size(host, layout_of(&host, r#type)?.get().footprint()?.size),
+            None => new_size(host, footprint_of(host, r#type)?.0),
         }
     }
 
     /// The alignment of a type, or of C data.
-    fn alignof(host, _, [r#type], [], []) { new_size(host, layout_of(&host, r#type)?.get().footprint()?.align) }
+    fn alignof(host, _, [r#type], [], []) { new_size(host, footprint_of(host, r#type)?.1) }
 
     /// Where a field lies in a struct or union. It may go deeper, as in "box.corners[1].x".
     fn offsetof(host, _, [r#type, field], [], []) {
