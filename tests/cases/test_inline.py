@@ -255,3 +255,27 @@ def test_defines_may_be_a_list():
     assert (lib.A, lib.B, lib.SQUARE(3)) == (3, 1, 9)
     with raises(TypeError, "defines", "NAME=1"):
         cb.load(fixture("inline"), defines=[1])
+
+
+def test_a_wrapper_converts_and_checks_as_c_does():
+    lib = inline()
+    lib.declare("""
+        double mix(signed char small, float part, const int *item, long long wide);
+        static inline double turned(const int *item, int part, int small) { return mix(small, part, item, -4); }
+        static inline void count_twice(void) { count_up(2); }
+        #define MIX(wide, small) mix(small, 0.5, 0, wide)
+    """)
+    item, before = lib.new("int", 100), lib.counter
+    for _ in range(2):
+        assert [lib.turned(item, 20, 259), lib.turned(None, 0, 255)] == [119, -6]
+        assert [lib.MIX(-8, 3), lib.MIX(2**40, -1)] == [-5.5, 2**40 - 1.5]
+        with raises(OverflowError, "argument 2"):
+            lib.MIX(1, 200)
+        lib.count_twice()
+    assert lib.counter == before + 4
+
+
+def test_a_later_header_takes_the_options_of_the_first():
+    lib = cb.load(fixture("inline"))
+    lib.include("inline.h", include_dirs=[FIXTURES], defines=["GIVEN=3"])
+    assert [lib.twice(2), lib.GIVEN] == [4, 3]

@@ -45,6 +45,7 @@ pub(crate) struct Lent<'a, H: Host> {
     loans: Vec<Range<usize>>,
 }
 
+#[inline]
 fn block_of(region: &Region) -> Option<Block> {
     region.extent().map(|range| Block { range, is_read_only: region.immutable })
 }
@@ -69,7 +70,7 @@ impl<'a, H: Host> Lent<'a, H> {
         if let Some(object) = host.object(value) {
             let is_there = process.helper().is_none() || object.helper().is_some();
             if let Some(region) = object.region().filter(|_| is_there) {
-                self.blocks.extend(block_of(region));
+                block_of(region).into_iter().for_each(|block| self.blocks.push(block));
                 if region.has_links.load(std::sync::atomic::Ordering::Relaxed) {
                     self.holders.push(value);
                 }

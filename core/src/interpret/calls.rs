@@ -52,7 +52,7 @@ pub(super) struct Site {
     /// The plan for its variadic arguments.
     own_plan: Option<Box<Plan>>,
     arguments: Box<[(Argument, Travel, Kept<Shape>)]>,
-    result: (Register, Travel),
+    pub result: (Register, Travel),
     /// The function's declaration, if any argument is a macro's own. It is then bound as the script would bind it.
     pub as_script: Option<(Declaration, OnceLock<Arc<Function>>)>,
 }
@@ -121,6 +121,17 @@ impl Site {
             && program.params.iter().zip(&self.arguments).all(|((_, own), (_, given, _))| own.suits(*given))
     }
 
+    /// The library's function and the registers of its arguments, if all are scalars that only need putting in place.
+    pub fn plain_call(&self) -> Option<(&Function, Vec<(Register, Scalar)>)> {
+        let Found::Library(function) = &self.callee else { return None };
+        let arguments = self.arguments.iter().map(|argument| match *argument {
+            (Argument::Register(register), Travel::Scalar(scalar), _) => Some((register, scalar)),
+            _ => None,
+        });
+        let plan = function.plan();
+        (plan.is_plain && !plan.has_bounds).then_some((function, arguments.collect::<Option<_>>()?))
+    }
+
     /// The function's type, as the caller sees it.
     pub fn shape(&self) -> &Shape {
         self.shape.get()
@@ -174,7 +185,10 @@ impl<'a> Machine<'a> {
             Travel::Scalar(scalar) => result.write(place, scalar),
             Travel::Memory(size, _) => self.memory.get(place, result, size)?,
         }
-        cells.iter().try_for_each(|&(cell, room, size)| self.memory.get(cell, room, size))
+        for &(cell, room, size) in &cells {
+            self.memory.get(cell, room, size)?;
+        }
+        Ok(())
     }
 
     /// The argument that lies at `place`.

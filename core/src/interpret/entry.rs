@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::calls::Site;
 use super::link::{Defined, Linker, Program};
 use super::machine::{Given, Machine, Outside};
+use super::wrapper::Wrapper;
 use crate::call::frame::Frame;
 use crate::call::inline::{AllResults, Block, Lent, RunsInline};
 use crate::convert;
@@ -129,6 +130,17 @@ pub(super) fn run<H: Host>(
     lent: &Lent<'_, H>,
     operands: impl Arguments<H>,
 ) -> Result<()> {
+    if !frame.plan.has_outputs
+        && let Some(wrapper) = program.wrapper.get_or_init(|| Wrapper::of(linker, program))
+        && let Some(outcome) = wrapper.run(
+            program,
+            frame,
+            #[inline(always)]
+            |callee, inner| lent.call(callee, inner, function.may_block()),
+        )
+    {
+        return outcome;
+    }
     let script = Script { lent, linker, blocking: function.may_block(), operands };
     let mut machine = Machine::new(linker, program, &script, &lent.blocks);
     machine.begin(lent.lasting.map(|start| start.next_multiple_of(program.routine.frame_align as usize)))?;

@@ -11,6 +11,7 @@ use super::calls::{Site, Travel};
 use super::memory::{Content, Spare};
 use super::serve;
 use super::statics::Statics;
+use super::wrapper::Wrapper;
 use crate::call;
 use crate::code::{Import, Register, Routine};
 use crate::entity::Declaration;
@@ -58,6 +59,7 @@ pub(super) struct Program {
     pub result: Travel,
     pub imports: Box<[OnceLock<Content>]>,
     sites: Box<[OnceLock<Site>]>,
+    pub wrapper: OnceLock<Option<Wrapper>>,
 }
 
 /// Where a function is.
@@ -95,7 +97,7 @@ impl Program {
         };
         let imports = routine.imports.iter().map(|_| OnceLock::new()).collect();
         let sites = routine.calls.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { routine, params, result, imports, sites })
+        Ok(Self { routine, params, result, imports, sites, wrapper: OnceLock::new() })
     }
 
     /// The register that points to the arguments after `...`, if it has those.

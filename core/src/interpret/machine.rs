@@ -10,7 +10,7 @@ use super::link::{Linker, Program};
 use super::memory::{Content, Memory, Stack, Top};
 use crate::call::frame::Frame;
 use crate::call::inline::Block;
-use crate::code::{Op, Register, Scalar, number};
+use crate::code::{Op, Register, Routine, Scalar, number};
 use crate::process::{self, Place};
 use crate::shape::Shape;
 use crate::value::Function;
@@ -89,6 +89,17 @@ pub(super) struct Machine<'a> {
     pub patience: u32,
 }
 
+/// Says in `error` that it arose at the operation `at` of `routine`, which ran for `root`.
+#[cold]
+pub(super) fn placed(error: Error, routine: &Routine, at: usize, root: Option<&Routine>) -> Error {
+    if error.kind() == ErrorKind::Script {
+        return error;
+    }
+    let origin = routine.origin(at).map(|origin| format!("{origin}: "));
+    let root = root.filter(|root| root.name != routine.name).map(|root| format!(", for {}()", root.name));
+    error.at(format_args!("{}in {}(){}", origin.unwrap_or_default(), routine.name, root.unwrap_or_default()))
+}
+
 impl<'a> Machine<'a> {
     /// A machine that is about to run `program`, once [`Machine::begin`] has given that its frame.
     #[inline(always)]
@@ -125,7 +136,9 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     pub fn begin(&mut self, frame: Option<usize>) -> Result<()> {
         let routine = &self.current.program.routine;
-        self.registers.extend(std::iter::repeat_n(Content::default(), routine.registers as usize));
+        for _ in 0..routine.registers {
+            self.registers.push(Content::default());
+        }
         if routine.frame_size > 0 {
             let push = || self.stack.push(routine.frame_size as usize, routine.frame_align as usize);
             self.current.frame = frame.map_or_else(push, Ok)?;
@@ -229,15 +242,8 @@ impl<'a> Machine<'a> {
 
     #[cold]
     pub fn placed(&self, error: Error) -> Error {
-        if error.kind() == ErrorKind::Script {
-            return error;
-        }
-        let routine = &self.current.program.routine;
-        let origin = routine.origin(self.current.next.saturating_sub(1)).map(|origin| format!("{origin}: "));
-        let root =
-            self.callers.first().map(|root| &root.program.routine.name).filter(|name| **name != routine.name);
-        let root = root.map(|name| format!(", for {name}()")).unwrap_or_default();
-        error.at(format_args!("{}in {}(){root}", origin.unwrap_or_default(), routine.name))
+        let root = self.callers.first().map(|root| &root.program.routine);
+        placed(error, &self.current.program.routine, self.current.next.saturating_sub(1), root)
     }
 
     fn execute(&mut self) -> Result<Content> {
@@ -426,8 +432,7 @@ impl<'a> Machine<'a> {
             )?,
             Op::Check { index, value } => {
                 let check = &routine.checks[index as usize];
-                let number = check.scalar.wrap(self.get(value).wide()).cast_signed();
-                if !(check.range.0..=check.range.1).contains(&number) || check.scalar == Scalar::U128 {
+                if !check.is_plainly_met(self.get(value).wide()) {
                     self.outside.check(check.operand, self.linker.namespace.shape(&check.ty))?;
                 }
             }

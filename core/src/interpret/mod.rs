@@ -15,6 +15,7 @@ mod macros;
 mod memory;
 mod serve;
 mod statics;
+mod wrapper;
 
 pub(crate) use link::Linker;
 pub use macros::Macro;

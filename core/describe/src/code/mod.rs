@@ -113,6 +113,15 @@ pub struct Check {
     pub ty: Type,
 }
 
+impl Check {
+    /// Whether the number in a register with these `bits` lies in the range.
+    #[inline]
+    pub fn is_plainly_met(&self, bits: u128) -> bool {
+        (self.range.0..=self.range.1).contains(&self.scalar.wrap(bits).cast_signed())
+            && self.scalar != Scalar::U128
+    }
+}
+
 /// One operation. `to` is the register that it writes, and a `target` is the index of an operation.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the fields are named alike throughout")]
