@@ -266,7 +266,7 @@ def test_a_crash_names_the_function_and_the_place():
 def test_each_way_to_die_is_told():
     with raises(cb.CrashError, "leave()", "exited with status 7"):
         hazards().leave(7)
-    with raises(cb.CrashError, "leave_thread()", "ended the thread"):
+    with raises(cb.CrashError, "leave_thread()", WINDOWS and "ended the thread" or "the helper process"):
         hazards().leave_thread()
     with raises(cb.CrashError, "dig()", "stack overflow"):
         hazards().dig(0)

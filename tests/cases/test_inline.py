@@ -261,7 +261,7 @@ def test_a_wrapper_converts_and_checks_as_c_does():
     lib = inline()
     lib.declare("""
         double mix(signed char small, float part, const int *item, long long wide);
-        static inline double turned(const int *item, int part, int small) { return mix(small, part, item, -4); }
+        static inline double turned(const int *p, int part, int small) { return mix(small, part, p, -4); }
         static inline void count_twice(void) { count_up(2); }
         #define MIX(wide, small) mix(small, 0.5, 0, wide)
     """)

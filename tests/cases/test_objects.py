@@ -174,9 +174,9 @@ def test_a_status_is_raised_and_outputs_come_back():
 def test_an_output_that_turns_out_to_be_an_array_is_an_error():
     lib = load("objects")
     assert [lib.get_corners(1), lib.get_pairs(1).a] == [7, 7]
-    for function in [lib.get_corners, lib.get_pairs]:
+    for get in [lib.get_corners, lib.get_pairs]:
         with raises(TypeError, "argument 2 'values'", "more than one item"):
-            function(100)
+            get(100)
 
 
 def test_a_reference_is_released_once():

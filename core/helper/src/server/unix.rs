@@ -130,20 +130,11 @@ pub fn prepare_thread() {
     unsafe { libc::sigaltstack(&raw const stack, null_mut()) };
 }
 
-/// Runs `work`, and ends the helper if this thread ends first.
+/// Runs `work`, and ends the helper if this thread ends first. glibc unwinds such a thread, and that aborts already.
 pub fn watching_thread<R>(work: impl FnOnce() -> R) -> R {
     extern "C" fn on_end(_: *mut libc::c_void) {
         stop_if_forked();
         super::thread_has_ended()
-    }
-    /// glibc unwinds a thread that ends, which Rust would turn into an abort. Other systems run only a key's destructor.
-    struct Unwound;
-    impl Drop for Unwound {
-        fn drop(&mut self) {
-            if !std::thread::panicking() {
-                on_end(null_mut());
-            }
-        }
     }
     static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
         let mut key = 0;
@@ -153,8 +144,7 @@ pub fn watching_thread<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: the key is never deleted, and its value is never followed.
     let mark = |value| KEY.map(|key| unsafe { libc::pthread_setspecific(key, value) });
     mark(std::ptr::dangling());
-    let (unwound, result) = (Unwound, work());
-    std::mem::forget(unwound);
+    let result = work();
     mark(std::ptr::null());
     result
 }
