@@ -36,6 +36,7 @@ pub(super) enum End {
 pub(super) struct Life {
     pub target: Target,
     child: SharedChild,
+    process_id: u32,
     pub line: Line,
     pub store: Store,
     pub pieces: Pieces,
@@ -55,8 +56,9 @@ struct Registry {
     common: Vec<Arc<Helper>>,
 }
 
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { lives: Vec::new(), common: Vec::new() });
+
 fn registry() -> MutexGuard<'static, Registry> {
-    static REGISTRY: Mutex<Registry> = Mutex::new(Registry { lives: Vec::new(), common: Vec::new() });
     lock(&REGISTRY)
 }
 
@@ -77,6 +79,7 @@ impl Life {
         WATCHES.call_once(watch_the_script);
         let life = Arc::new(Self {
             target,
+            process_id: child.id(),
             child,
             line,
             store,
@@ -104,7 +107,7 @@ impl Life {
     }
 
     pub fn process_id(&self) -> u32 {
-        self.child.id()
+        self.process_id
     }
 
     /// A forked child must take none of its locks, which a thread that it does not have may hold.
@@ -144,15 +147,14 @@ impl Life {
         }
     }
 
-    /// It asks the system, since Windows ends the watching thread before it runs a DLL's exit handlers. The child's own
-    /// methods would wait for that thread.
+    /// It asks the system, since the child's own methods take a lock.
     #[cfg(windows)]
     fn has_gone_within(&self, patience: Duration) -> bool {
         use windows_sys::Win32::Foundation::{CloseHandle, WAIT_TIMEOUT};
         use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
         // SAFETY: the child's own handle keeps its number from being reused, and this one is closed after its use.
         unsafe {
-            let process = OpenProcess(PROCESS_SYNCHRONIZE, 0, self.child.id());
+            let process = OpenProcess(PROCESS_SYNCHRONIZE, 0, self.process_id);
             let outcome = WaitForSingleObject(process, patience.as_millis() as u32);
             CloseHandle(process);
             outcome != WAIT_TIMEOUT
@@ -176,6 +178,17 @@ fn watch_the_script() {
     unsafe extern "C" {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
     }
+    /// Windows has ended the other threads, whatever locks they held, so this waits for none. A helper that is not
+    /// asked, or takes too long, stops when its bell closes.
+    #[cfg(windows)]
+    extern "C" fn at_exit() {
+        let Ok(registry) = REGISTRY.try_lock() else { return };
+        let lives =
+            std::mem::ManuallyDrop::new(Vec::from_iter(registry.lives.iter().filter_map(Weak::upgrade)));
+        lives.iter().filter(|life| life.end().is_none()).for_each(|life| Ring::Quit.send(&life.line.bell));
+        lives.iter().for_each(|life| _ = life.has_gone_within(EXIT_PATIENCE));
+    }
+    #[cfg(unix)]
     extern "C" fn at_exit() {
         let lives = Vec::from_iter(registry().lives.iter().filter_map(Weak::upgrade));
         lives.iter().for_each(|life| life.quit());
