@@ -95,7 +95,10 @@ def scribble(lib, number, chance):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(
-    ("harm", "may_be_wrong"), [(kill, []), (scribble, [AssertionError, ValueError])], ids=["kill", "scribble"]
+    ("harm", "may_be_wrong"),
+    # A scribble just past a copy is an overrun, and a `CallError`.
+    [(kill, []), (scribble, [AssertionError, ValueError, cb.CallError])],
+    ids=["kill", "scribble"],
 )
 def test_the_script_survives_and_nothing_is_left(harm, may_be_wrong, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
