@@ -168,10 +168,12 @@ function tests.callbacks_and_coroutines()
 end
 
 function tests.endless_recursion_through_c_is_an_error()
-  local function again(x) return lib.apply(again, x) end
-  -- Lua's own limit may come before ours.
-  local _, message = pcall(again, 0)
-  assert(message:find "stack overflow" or message:find "nested too deeply", message)
+  for _, apply in ipairs { lib.apply, lib.apply_in_large_frame } do
+    local function again(x) return apply(again, x) end
+    -- Lua's own limit may come before ours.
+    local _, message = pcall(again, 0)
+    assert(message:find "stack overflow" or message:find "nested too deeply", message)
+  end
 end
 
 if support.VERSION >= 5.4 then

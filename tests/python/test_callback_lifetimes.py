@@ -119,12 +119,15 @@ def test_a_c_thread_keeps_its_state_until_it_ends(lib):
     assert counters[-1]() is None
 
 
-@pytest.mark.parametrize("kilobytes", [256, 512, 2048])
-def test_endless_recursion_through_c_is_an_error_on_any_stack(script, kilobytes):
+@pytest.mark.parametrize(
+    ("function", "kilobytes"),
+    [("apply", size) for size in (256, 512, 2048)] + [("apply_in_large_frame", size) for size in (2048, 2176, 2304)],
+)
+def test_endless_recursion_through_c_is_an_error_on_any_stack(script, function, kilobytes):
     done = script(f"""
         import threading
         def deeper(x):
-            return lib.apply(deeper, x + 1)
+            return lib.{function}(deeper, x + 1)
         def start():
             try:
                 deeper(0)

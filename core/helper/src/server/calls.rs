@@ -120,7 +120,7 @@ impl Prepared {
 
 /// Makes a call, or one for each row, and adds what came of it to `answer`.
 pub fn call(lane: &mut Lane, call: &Call, frame: &[u8], answer: &mut Message) -> Result<()> {
-    if sys::stack_room().is_some_and(|room| room < LEAST_ROOM) {
+    if sys::stack_room().is_some_and(|room| room.len() < LEAST_ROOM) {
         bail!(Recursion, "calls from C are nested too deeply for the helper's stack; is there a cycle?");
     }
     let (prepared, errno, mut codes) = (prepared(call.crossing)?, errno_at(call.errno), call.codes);

@@ -7,13 +7,13 @@ use std::ops::Range;
 /// On Windows, the last pages of a stack are its guard, and what the system needs to report an overflow.
 const RESERVED: usize = if cfg!(windows) { 32 << 10 } else { 0 };
 
-/// The bytes left on this thread's stack. `None` on a stack that the system does not know as this
+/// The addresses left on this thread's stack. `None` on a stack that the system does not know as this
 /// thread's, such as a coroutine's or a signal handler's.
 #[inline]
-pub fn stack_room() -> Option<usize> {
+pub fn stack_room() -> Option<Range<usize>> {
     let local = 0u8;
     let (here, stack) = (&raw const local as usize, bounds());
-    stack.contains(&here).then(|| (here - stack.start).saturating_sub(RESERVED))
+    stack.contains(&here).then(|| stack.start + RESERVED..here)
 }
 
 /// Windows keeps these in the thread's own block, and changes them for each fiber.

@@ -7,13 +7,13 @@ fn all_the_room_can_be_used_and_it_is_most_of_the_stack() {
     /// Goes down until little is left, and gives the address that it reached.
     fn descend() -> usize {
         let page = std::hint::black_box([0u8; 2048]);
-        let deepest = if stack_room().unwrap() < 16 << 10 { page.as_ptr() as usize } else { descend() };
+        let deepest = if stack_room().unwrap().len() < 16 << 10 { page.as_ptr() as usize } else { descend() };
         std::hint::black_box(&page);
         deepest
     }
     for size in [1 << 20, 3 << 20] {
         let measure = move || {
-            let room = stack_room().unwrap();
+            let room = stack_room().unwrap().len();
             let used = &raw const room as usize - descend();
             assert!(
                 room > size - (128 << 10) && room.abs_diff(used) < 32 << 10,
@@ -27,7 +27,7 @@ fn all_the_room_can_be_used_and_it_is_most_of_the_stack() {
 #[cfg(unix)]
 #[test]
 fn a_signal_stack_has_no_known_room() {
-    static SEEN: Mutex<Vec<Option<usize>>> = Mutex::new(Vec::new());
+    static SEEN: Mutex<Vec<Option<std::ops::Range<usize>>>> = Mutex::new(Vec::new());
     extern "C" fn look(_: i32) {
         SEEN.lock().unwrap().push(stack_room());
     }
