@@ -38,4 +38,6 @@ pub struct Policy {
     pub forgives_stdcall: bool,
     /// A script function that is passed to C lives until its callback is freed.
     pub anchors_functions: bool,
+    /// A finalizer is given to the very pointer, so two reads of one pointer must not give the same object.
+    pub finalizes_in_place: bool,
 }

@@ -82,7 +82,7 @@ struct Userdata {
 }
 
 impl TValue {
-    const NIL: Self = Self { bits: 0, tag: ffi::LUA_TNIL as u8 };
+    pub const NIL: Self = Self { bits: 0, tag: ffi::LUA_TNIL as u8 };
 
     #[inline(always)]
     pub fn from_int(value: i64) -> Self {
@@ -169,6 +169,20 @@ impl Stack {
     #[inline(always)]
     pub fn pop(self, count: c_int) {
         unsafe { (*self.0).top = (*self.0).top.sub(count as usize) }
+    }
+
+    /// Moves the value on top to the bottom.
+    #[inline(always)]
+    pub fn sink(self) {
+        unsafe {
+            let (bottom, mut slot) = (self.function().add(1), (*self.0).top.sub(1));
+            let value = *slot;
+            while slot > bottom {
+                let below = slot.sub(1);
+                ((*slot).bits, (*slot).tag, slot) = ((*below).bits, (*below).tag, below);
+            }
+            ((*bottom).bits, (*bottom).tag) = (value.bits, value.tag);
+        }
     }
 
     /// The value at an index from either end, but at no pseudo-index.

@@ -213,8 +213,7 @@ impl Lua {
     #[inline]
     pub fn tail_call(self, function: Value, count: c_int) -> Returns {
         self.push(function);
-        // SAFETY: it only moves values within the frame.
-        unsafe { ffi::lua_insert(self.raw, 1) };
+        self.sink();
         self.set_height(count + 1);
         // LuaJIT puts no limit on calls from C, so ours must count them.
         if cfg!(feature = "luajit") {

@@ -49,7 +49,9 @@ impl Lua {
         let (height, border) = (self.height(), self.length(table));
         // Lua visits a list's items first and in order, so two steps tell that there is nothing else.
         self.push_nil();
-        let is_dense = !self.next(table)
+        let is_empty = !self.next(table);
+        let is_named = !is_empty && self.kind(-2) == Kind::String;
+        let is_dense = is_empty
             || (self.int(-2) == Some(1) && border > 0 && {
                 self.push_int(border as i64);
                 !self.next(table)
@@ -59,10 +61,30 @@ impl Lua {
             let position = self.int(key).filter(|key| (1..=c_int::MAX.into()).contains(key));
             position.map(|position| count = count.max(position as usize)).ok_or(())
         };
-        let is_list = is_dense || self.try_for_each(table, note).is_ok();
+        let is_list = is_dense || (!is_named && self.try_for_each(table, note).is_ok());
         self.set_height(height);
         self.state.last_list.set((self.identity(table), count));
         is_list.then_some(count)
+    }
+
+    /// What a value is that is no C data or type.
+    #[inline(never)]
+    fn other_fact(&self, value: Value) -> Result<Fact<'_>> {
+        Ok(match self.kind(value) {
+            Kind::Nil => Fact::Null,
+            Kind::Boolean => Fact::Bool(self.is_true(value)),
+            Kind::Pointer => Fact::Address(self.to_userdata(value).expose_provenance()),
+            Kind::Number => match self.to_int(value).filter(|_| !self.is_float(value)) {
+                Some(int) => Fact::Int(int.into()),
+                None => Fact::Float(self.to_float(value)),
+            },
+            Kind::String => Fact::Text(Text { bytes: self.as_bytes(value), kind: TextKind::Either }),
+            Kind::Table => self.item_count(value).map_or(Fact::Mapping, Fact::Sequence),
+            Kind::Function => self.as_function(value).map_or(Fact::Callable, Fact::Function),
+            Kind::Userdata => self.to_file(value).map_or(Fact::Other, Fact::Address),
+            Kind::Other if self.adopt(value) => return self.inspect(value),
+            Kind::Other => Fact::Other,
+        })
     }
 
     /// The table that an owner and its views share, if there is one yet.
@@ -83,18 +105,19 @@ impl Lua {
     }
 
     /// Pushes the table that an owner and its views share. It holds the owner under the key `true`.
+    /// A new one has `room` for so many entries.
     #[inline(always)]
-    fn links(self, holder: Option<Value>) -> Value {
+    fn links(self, holder: Option<Value>, room: c_int) -> Value {
         match (self.existing_links(holder), holder) {
-            (None, Some(owner)) => self.new_links(owner),
+            (None, Some(owner)) => self.new_links(owner, room),
             _ => self.height(),
         }
     }
 
     #[inline(never)]
-    fn new_links(self, owner: Value) -> Value {
+    fn new_links(self, owner: Value, room: c_int) -> Value {
         self.pop(1);
-        let links = self.new_table();
+        let links = self.new_small_table(room);
         self.push_bool(true);
         self.push(owner);
         self.set(links);
@@ -173,25 +196,9 @@ unsafe impl Host for Lua {
         self.kind(value) == Kind::Nil
     }
 
-    #[inline]
+    #[inline(always)]
     fn inspect(&self, value: Value) -> Result<Fact<'_>> {
-        Ok(match self.kind(value) {
-            Kind::Nil => Fact::Null,
-            Kind::Boolean => Fact::Bool(self.is_true(value)),
-            Kind::Pointer => Fact::Address(self.to_userdata(value).expose_provenance()),
-            Kind::Number => match self.to_int(value).filter(|_| !self.is_float(value)) {
-                Some(int) => Fact::Int(int.into()),
-                None => Fact::Float(self.to_float(value)),
-            },
-            Kind::String => Fact::Text(Text { bytes: self.as_bytes(value), kind: TextKind::Either }),
-            Kind::Table => self.item_count(value).map_or(Fact::Mapping, Fact::Sequence),
-            Kind::Function => self.as_function(value).map_or(Fact::Callable, Fact::Function),
-            Kind::Userdata => {
-                self.own_fact(value).or_else(|| self.to_file(value).map(Fact::Address)).unwrap_or(Fact::Other)
-            }
-            Kind::Other if self.adopt(value) => return self.inspect(value),
-            Kind::Other => Fact::Other,
-        })
+        self.own_fact(value).map_or_else(|| self.other_fact(value), Ok)
     }
 
     fn type_name(self, value: Value) -> String {
@@ -357,7 +364,7 @@ unsafe impl Host for Lua {
         let room = self.push_userdata(size, !matches!(ownership, Ownership::Foreign));
         let value = self.top();
         if let Ownership::View(of) = ownership {
-            self.links(Some(of));
+            self.links(Some(of), 1);
             self.set_user_value(value);
         }
         self.push_metatable_for(tag, shape.namespace());
@@ -393,7 +400,8 @@ unsafe impl Host for Lua {
     }
 
     fn set_link(self, holder: Option<Value>, key: usize, value: Option<Value>) -> Result<()> {
-        let links = self.links(holder);
+        // Few links come alone: a destructor has its subject, and a pointer its index.
+        let links = self.links(holder, 4);
         self.push_key(key);
         self.push_owned(value.map_or(Owned::Nil, Owned::Pushed));
         self.set(links);

@@ -17,12 +17,14 @@
 #![deny(unsafe_code)]
 
 // Lua as the core's host.
+mod anchor;
 mod containers;
 mod control;
 #[allow(unsafe_code)]
 mod direct;
 #[allow(unsafe_code)]
 mod entry;
+mod event;
 #[allow(unsafe_code)]
 mod guard;
 #[allow(unsafe_code)]

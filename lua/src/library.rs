@@ -177,7 +177,7 @@ fn value_of(lua: Lua, library: Value, name: Value, values: Option<Value>) -> Res
 /// The `__index` of a library's table of names.
 fn first_use(lua: Lua) -> Returns {
     match lua.get_entry(captured(1), 2) {
-        Some(variable) => Ok(lua.one_result(Data::of(&lua, variable)?.field(b"value")?)),
+        Some(variable) => Ok(lua.one_result(Data::of(&lua, variable)?.contents()?)),
         None => look_up(lua),
     }
 }

@@ -7,19 +7,23 @@ use callbridge_core::host::{Arguments, Control, Host, mismatch};
 use callbridge_core::memory::Data;
 use callbridge_core::shape::{Form, Shape, TypeRef};
 use callbridge_core::types::Kind as TypeKind;
-use callbridge_core::value::Role;
+use callbridge_core::value::{Object, Role};
 use callbridge_core::{Result, bail, error};
 
 use crate::entry::Returns;
+use crate::event::Event;
 use crate::host::Owned;
-use crate::stack::{Kind, Lua, Value};
+use crate::stack::{Kind, Lua, TOP, Value};
 use crate::state::Table;
 use crate::tag::Tag;
 
 /// An entry that runs the metatype's handler for an event, or else what is built in.
 macro_rules! event {
-    ($name:literal, $built_in:expr) => {
-        ($name, $crate::entry::entry!(|lua| $crate::metatype::dispatch(lua, $name, $built_in)))
+    ($event:ident, $built_in:expr) => {
+        (
+            Event::$event.name(),
+            $crate::entry::entry!(|lua| $crate::metatype::dispatch(lua, Event::$event, $built_in)),
+        )
     };
 }
 
@@ -52,20 +56,30 @@ fn mark(record: &Shape) -> u64 {
 
 /// What the metatype of `record` has for an `event`.
 #[inline(always)]
-fn handler(lua: Lua, record: &Shape, event: &str) -> Option<Value> {
-    if lua.state.metatype_marks.get() & mark(record) == 0 {
-        return None;
-    }
+fn handler(lua: Lua, record: &Shape, event: Event) -> Option<Value> {
+    (lua.state.metatype_marks.get() & mark(record) != 0).then(|| look_up(lua, record, event))?
+}
+
+#[inline(never)]
+fn look_up(lua: Lua, record: &Shape, event: Event) -> Option<Value> {
     lua.push_table(Table::Metatypes);
     lua.get_from_top(record.identity() as i64);
-    lua.get_field(lua.given(lua.top())?, event)
+    lua.given(TOP)?;
+    lua.event(event);
+    lua.get(-2);
+    lua.given(lua.top())
 }
 
 /// The handler for a record or a vector, or for a pointer to one.
-#[inline]
-pub fn handler_for(lua: Lua, value: Value, event: &str) -> Option<Value> {
-    let object = lua.as_object(value)?;
-    handler(lua, if object.role() == Role::Array { object.shape() } else { object.target() }, event)
+#[inline(always)]
+pub fn handler_for(lua: Lua, value: Value, event: Event) -> Option<Value> {
+    handler(lua, subject(lua.as_object(value)?), event)
+}
+
+/// The type whose metatype serves `object`.
+#[inline(always)]
+fn subject(object: &Object) -> &Shape {
+    if object.role() == Role::Array { object.shape() } else { object.target() }
 }
 
 pub fn is_number(lua: Lua, value: Value) -> bool {
@@ -73,27 +87,35 @@ pub fn is_number(lua: Lua, value: Value) -> bool {
 }
 
 /// The handler of either operand, unless C defines the operator for pointers.
-#[inline]
-pub fn operands_handler(lua: Lua, event: &str) -> Option<Value> {
-    let points = |value| {
-        let moves = |form| matches!(form, Form::Pointer | Form::Array);
-        lua.as_object(value).is_some_and(|object| moves(object.shape().form))
+#[inline(always)]
+pub fn operands_handler(lua: Lua, event: Event) -> Option<Value> {
+    let [left, right] = [lua.as_object(1), lua.as_object(2)];
+    let marks = [left, right].into_iter().flatten().fold(0, |marks, it| marks | mark(subject(it)));
+    (lua.state.metatype_marks.get() & marks != 0).then(|| choose_handler(lua, event, [left, right]))?
+}
+
+#[inline(never)]
+fn choose_handler(lua: Lua, event: Event, operands: [Option<&Object>; 2]) -> Option<Value> {
+    let points = |operand: Option<&Object>| {
+        operand.is_some_and(|it| matches!(it.shape().form, Form::Pointer | Form::Array))
     };
+    let (left, right) = (points(operands[0]), points(operands[1]));
     let is_built_in = match event {
-        "__add" => (points(1) && is_number(lua, 2)) || (points(2) && is_number(lua, 1)),
-        "__sub" => points(1) && (points(2) || is_number(lua, 2)),
-        "__eq" | "__lt" | "__le" => points(1) && points(2),
+        Event::Add => (left && is_number(lua, 2)) || (right && is_number(lua, 1)),
+        Event::Subtract => left && (right || is_number(lua, 2)),
+        Event::Equal | Event::Less | Event::LessOrEqual => left && right,
         _ => false,
     };
-    if is_built_in { None } else { handler_for(lua, 1, event).or_else(|| handler_for(lua, 2, event)) }
+    let of = |operand: Option<&Object>| handler(lua, subject(operand?), event);
+    if is_built_in { None } else { of(operands[0]).or_else(|| of(operands[1])) }
 }
 
 /// Runs the handler for an `event`, or else what is `built_in`.
 #[inline(always)]
-pub fn dispatch(lua: Lua, event: &str, built_in: impl FnOnce(Lua) -> Returns) -> Returns {
+pub fn dispatch(lua: Lua, event: Event, built_in: impl FnOnce(Lua) -> Returns) -> Returns {
     if lua.state.metatype_marks.get() != 0 {
         let count = lua.height();
-        let is_binary = count == 2 && !matches!(event, "__call" | "__close");
+        let is_binary = count == 2 && !matches!(event, Event::Call | Event::Close);
         match if is_binary { operands_handler(lua, event) } else { handler_for(lua, 1, event) } {
             Some(handler) => return lua.tail_call(handler, count),
             None => lua.set_height(count),
@@ -103,7 +125,7 @@ pub fn dispatch(lua: Lua, event: &str, built_in: impl FnOnce(Lua) -> Returns) ->
 }
 
 /// Ends an `__index` with what a metatype's `handler` gives for the key, unless that is a table that lacks it.
-#[inline]
+#[inline(always)]
 pub fn inherited(lua: Lua, handler: Option<Value>) -> Result<Option<c_int>> {
     let Some(handler) = handler else { return Ok(None) };
     if lua.kind(handler) == Kind::Function {
@@ -134,7 +156,7 @@ fn record_of(shape: &Shape) -> &Shape {
 #[inline(always)]
 pub fn call_type(lua: Lua, construct: impl FnOnce(Lua, TypeRef<'_>, &[Value]) -> Returns) -> Returns {
     let (ty, args) = (lua.own_type(), lua.arguments_from(2));
-    match handler(lua, record_of(ty.shape), "__new") {
+    match handler(lua, record_of(ty.shape), Event::New) {
         Some(handler) => lua.tail_call(handler, 1 + args.count() as c_int),
         None => construct(lua, ty, &args.values()),
     }
@@ -147,9 +169,11 @@ pub fn index_type(lua: Lua) -> Returns {
     if let Some(constant) = scoped_constant(lua, record)? {
         return Ok(lua.one_result(constant));
     }
-    inherited(lua, handler(lua, record, "__index"))?.ok_or_else(|| match lua.string(2, "a member's name") {
-        Ok(name) => error!(Field, "the type '{ty}' has no member '{name}'"),
-        Err(error) => error,
+    inherited(lua, handler(lua, record, Event::Index))?.ok_or_else(|| {
+        match lua.string(2, "a member's name") {
+            Ok(name) => error!(Field, "the type '{ty}' has no member '{name}'"),
+            Err(error) => error,
+        }
     })
 }
 
@@ -162,7 +186,7 @@ pub fn scoped_constant(lua: Lua, record: &Shape) -> Result<Option<Owned>> {
 /// Returns a value of type `shape` that was just `made`, with the `__gc` of its metatype.
 #[inline(always)]
 pub fn constructed(lua: Lua, shape: &Shape, made: Owned) -> Returns {
-    if let Some(finalizer) = handler(lua, shape, "__gc") {
+    if let Some(finalizer) = handler(lua, shape, Event::Finalize) {
         set_finalizer(lua, lua.borrow(&made), Some(finalizer))?;
     }
     Ok(lua.one_result(made))
@@ -172,7 +196,10 @@ pub fn constructed(lua: Lua, shape: &Shape, made: Owned) -> Returns {
 pub fn set_finalizer(lua: Lua, data: Value, finalizer: Option<Value>) -> Result<()> {
     let namespace = Data::of(&lua, data)?.object().shape().namespace();
     // It is no longer like other views of the same memory.
-    if lua.as_object(data).is_some_and(|object| object.role() != Role::Pointer) {
+    if lua
+        .as_object(data)
+        .is_some_and(|it| it.role() != Role::Pointer || !namespace.policy.finalizes_in_place)
+    {
         lua.state.views.iter().for_each(|view| view.set(None));
     }
     lua.set_entry(lua.table(Table::Finalizers), data, finalizer);

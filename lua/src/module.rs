@@ -8,6 +8,7 @@ use callbridge_core::value::Function;
 use callbridge_core::{Result, call, convert, data, error, process};
 
 use crate::entry::{Entries, Returns, entry};
+use crate::event::Event;
 use crate::stack::{Kind, Lua, Value};
 use crate::state::{Api, Table};
 use crate::tag::Tag;
@@ -180,7 +181,7 @@ fn pairs(lua: Lua) -> Returns {
     if lua.as_library(value).is_some() {
         library::pairs(lua)
     } else {
-        metatype::dispatch(lua, "__pairs", operators::pairs)
+        metatype::dispatch(lua, Event::Pairs, operators::pairs)
     }
 }
 

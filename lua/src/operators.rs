@@ -10,39 +10,40 @@ use callbridge_core::shape::Form;
 use callbridge_core::value::Role;
 
 use crate::entry::{Entries, Returns, captured, entry, finalizer};
+use crate::event::Event;
 use crate::metatype::{self, event};
 use crate::stack::{Kind, Lua};
 
 /// Those that both APIs have.
 pub const COMMON: Entries = &[
-    event!("__call", call),
-    event!("__len", length),
-    event!("__pairs", pairs),
-    event!("__eq", equal),
-    event!("__lt", |lua| order(lua, Ordering::is_lt)),
-    event!("__le", less_or_equal),
-    event!("__add", |lua| operate(lua, Operator::Add)),
-    event!("__sub", |lua| operate(lua, Operator::Subtract)),
-    event!("__mul", |lua| operate(lua, Operator::Multiply)),
-    event!("__div", |lua| operate(lua, Operator::Divide)),
-    event!("__idiv", |lua| operate(lua, Operator::FloorDivide)),
-    event!("__mod", |lua| operate(lua, Operator::Modulo)),
-    event!("__pow", |lua| operate(lua, Operator::Power)),
-    event!("__unm", |lua| operate(lua, Operator::Negate)),
-    event!("__band", |lua| operate(lua, Operator::And)),
-    event!("__bor", |lua| operate(lua, Operator::Or)),
-    event!("__bxor", |lua| operate(lua, Operator::Xor)),
-    event!("__bnot", |lua| operate(lua, Operator::Not)),
-    event!("__shl", |lua| operate(lua, Operator::ShiftLeft)),
-    event!("__shr", |lua| operate(lua, Operator::ShiftRight)),
+    event!(Call, call),
+    event!(Length, length),
+    event!(Pairs, pairs),
+    event!(Equal, equal),
+    event!(Less, |lua| order(lua, Ordering::is_lt)),
+    event!(LessOrEqual, less_or_equal),
+    event!(Add, |lua| operate(lua, Operator::Add)),
+    event!(Subtract, |lua| operate(lua, Operator::Subtract)),
+    event!(Multiply, |lua| operate(lua, Operator::Multiply)),
+    event!(Divide, |lua| operate(lua, Operator::Divide)),
+    event!(FloorDivide, |lua| operate(lua, Operator::FloorDivide)),
+    event!(Modulo, |lua| operate(lua, Operator::Modulo)),
+    event!(Power, |lua| operate(lua, Operator::Power)),
+    event!(Negate, |lua| operate(lua, Operator::Negate)),
+    event!(And, |lua| operate(lua, Operator::And)),
+    event!(Or, |lua| operate(lua, Operator::Or)),
+    event!(Xor, |lua| operate(lua, Operator::Xor)),
+    event!(Not, |lua| operate(lua, Operator::Not)),
+    event!(ShiftLeft, |lua| operate(lua, Operator::ShiftLeft)),
+    event!(ShiftRight, |lua| operate(lua, Operator::ShiftRight)),
 ];
 
 pub const METAMETHODS: Entries = &[
     ("__index", entry!(index)),
     ("__newindex", entry!(assign)),
-    event!("__close", close),
-    event!("__tostring", show),
-    event!("__concat", concatenate),
+    event!(Close, close),
+    event!(Show, show),
+    event!(Concatenate, concatenate),
 ];
 
 pub const FINALIZER: Entries = &[("__gc", finalizer!(finalize))];
@@ -61,7 +62,7 @@ fn index(lua: Lua) -> Returns {
 #[inline(never)]
 fn index_other(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> Returns {
     if is_for_metatype(lua, data)
-        && let Some(results) = metatype::inherited(lua, metatype::handler_for(lua, 1, "__index"))?
+        && let Some(results) = metatype::inherited(lua, metatype::handler_for(lua, 1, Event::Index))?
     {
         return Ok(results);
     }
@@ -86,7 +87,7 @@ fn assign(lua: Lua) -> Returns {
 #[inline(never)]
 fn assign_other(lua: Lua, data: Data<'_, Lua>, kind: Kind) -> Returns {
     if is_for_metatype(lua, data)
-        && let Some(handler) = metatype::handler_for(lua, 1, "__newindex")
+        && let Some(handler) = metatype::handler_for(lua, 1, Event::Assign)
     {
         return metatype::assign(lua, handler);
     }
@@ -184,7 +185,7 @@ fn operate(lua: Lua, operator: Operator) -> Returns {
 
 /// Without `__le`, `a <= b` is `not (b < a)`.
 fn less_or_equal(lua: Lua) -> Returns {
-    let Some(less) = metatype::operands_handler(lua, "__lt") else { return order(lua, Ordering::is_le) };
+    let Some(less) = metatype::operands_handler(lua, Event::Less) else { return order(lua, Ordering::is_le) };
     lua.push_bool(!lua.is_true(lua.borrow(&lua.invoke(less, &[2, 1])?)));
     Ok(1)
 }
@@ -195,6 +196,8 @@ fn finalize(lua: Lua) {
     }
     if lua.own_data().needs_release() {
         lua.own_data().finalize();
-        lua.release_later(1);
+        if lua.own_data().holds_resource() {
+            lua.release_later(1);
+        }
     }
 }

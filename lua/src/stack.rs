@@ -69,7 +69,7 @@ pub unsafe fn first_upvalue(raw: *mut lua_State) -> *mut c_void {
 
 impl Lua {
     #[inline(always)]
-    fn direct(self) -> Option<Stack> {
+    pub fn direct(self) -> Option<Stack> {
         unsafe { Stack::of(self.raw) }
     }
 
@@ -118,13 +118,20 @@ impl Lua {
     pub fn set_height(self, height: c_int) {
         match self.direct().map(|stack| (stack, stack.height() - height)) {
             Some((stack, excess @ 0..)) => stack.pop(excess),
-            _ => unsafe { ffi::lua_settop(self.raw, height) },
+            Some((stack, excess)) => (excess..0).for_each(|_| stack.push(TValue::NIL)),
+            None => unsafe { ffi::lua_settop(self.raw, height) },
         }
     }
 
     #[inline(always)]
     pub fn pop(self, count: c_int) {
         self.direct().map_or_else(|| unsafe { ffi::lua_pop(self.raw, count) }, |stack| stack.pop(count));
+    }
+
+    /// Moves the value on top to the bottom.
+    #[inline(always)]
+    pub fn sink(self) {
+        self.direct().map_or_else(|| unsafe { ffi::lua_insert(self.raw, 1) }, Stack::sink);
     }
 
     /// Pops a value into the place of another.
@@ -253,7 +260,7 @@ impl Lua {
 
     #[inline(always)]
     pub fn push_nil(self) {
-        unsafe { ffi::lua_pushnil(self.raw) }
+        self.direct().map_or_else(|| unsafe { ffi::lua_pushnil(self.raw) }, |stack| stack.push(TValue::NIL));
     }
 
     #[inline(always)]
@@ -342,7 +349,12 @@ impl Lua {
     }
 
     pub fn new_table(self) -> Value {
-        self.allocating(0, |raw| unsafe { ffi::lua_newtable(raw) });
+        self.new_small_table(0)
+    }
+
+    /// A table with room for so many `fields`, which are few.
+    pub fn new_small_table(self, fields: c_int) -> Value {
+        self.allocating(0, |raw| unsafe { ffi::lua_createtable(raw, 0, fields) });
         self.top()
     }
 
@@ -389,7 +401,7 @@ impl Lua {
     }
 
     /// `table[key]`, unless it is `nil`.
-    #[inline]
+    #[inline(always)]
     pub fn get_entry(self, table: Value, key: Value) -> Option<Value> {
         self.push(key);
         self.get(table);

@@ -21,7 +21,9 @@ use callbridge_core::value::Object;
 use callbridge_core::{Error, Result, callback, error};
 use mlua_sys::{self as ffi, LUA_REGISTRYINDEX, lua_CFunction, lua_State};
 
+use crate::anchor::Anchor;
 use crate::entry::finalizer;
+use crate::event::{self, Event};
 use crate::stack::{Kind, Lua, TOP, Value, new_userdata};
 use crate::tag::Recent;
 use crate::turns::{Door, Queue, Turns, Visit};
@@ -110,7 +112,9 @@ pub struct State {
     /// Where types that are given as text are read, for each API.
     namespaces: [Cell<Option<&'static Namespace>>; Api::LuaJit as usize + 1],
     this: Cell<c_int>,
-    tables: [Cell<c_int>; WEAKNESS.len()],
+    tables: [Anchor; WEAKNESS.len()],
+    /// The name of each event, as a string.
+    events: [Anchor; event::NAMES.len()],
     serial: Cell<i64>,
     /// What Rust holds for Lua values, in order of serial number.
     kept: RefCell<Vec<(i64, Box<dyn Any>)>>,
@@ -204,14 +208,18 @@ impl Lua {
         state.perform.set(self.register());
         self.push(this);
         state.this.set(self.register());
-        for (index, mode) in state.tables.iter().zip(WEAKNESS) {
-            let is_views = ptr::eq(index, &state.tables[Table::Views as usize]);
+        for (anchor, mode) in state.tables.iter().zip(WEAKNESS) {
+            let is_views = ptr::eq(anchor, &state.tables[Table::Views as usize]);
             self.push_sized_table(if is_views { state.views.len() as c_int } else { 0 }, 0);
             let (table, metatable) = (self.top(), self.new_table());
             self.push_bytes(mode);
             self.set_field(metatable, "__mode");
             self.set_metatable(table);
-            index.set(self.register());
+            anchor.reserve(self);
+        }
+        for (anchor, name) in state.events.iter().zip(event::NAMES) {
+            self.push_bytes(name);
+            anchor.reserve(self);
         }
         state.recent.reserve(self);
         let pointer = ptr::from_ref(state).cast_mut();
@@ -272,12 +280,19 @@ impl Lua {
     /// Pushes one of the binding's tables.
     #[inline(always)]
     pub fn push_table(self, table: Table) {
-        self.get_item(LUA_REGISTRYINDEX, self.state.tables[table as usize].get());
+        self.state.tables[table as usize].push(self);
     }
 
     #[inline(always)]
     pub fn table(self, table: Table) -> Value {
         self.push_table(table);
+        self.top()
+    }
+
+    /// Pushes the name of an `event`.
+    #[inline(always)]
+    pub fn event(self, event: Event) -> Value {
+        self.state.events[event as usize].push(self);
         self.top()
     }
 

@@ -13,10 +13,11 @@ use callbridge_core::library::Library;
 use callbridge_core::memory::Data;
 use callbridge_core::shape::{Namespace, TypeRef};
 use callbridge_core::value::Object;
-use mlua_sys::LUA_REGISTRYINDEX;
 
+use crate::anchor::Anchor;
 use crate::direct::TValue;
 use crate::entry::Entries;
+use crate::event::{self, Event};
 use crate::stack::{Kind, Lua, TOP, Value};
 use crate::state::{Api, Table};
 
@@ -51,15 +52,17 @@ impl Tag {
     }
 }
 
-/// A metatable's identity, its tag unless it was forgotten, and its place in the registry.
-type Met = (Cell<*const c_void>, Cell<Option<Tag>>, Cell<c_int>);
+/// A metatable's identity, its tag unless it was forgotten, and the metatable.
+type Met = (Cell<*const c_void>, Cell<Option<Tag>>, Anchor);
 
-/// The metatable that the last C data with no finalizer got. The next one most likely wants it too.
+/// The metatables that were used lately.
 #[derive(Default)]
 pub struct Recent {
-    namespace: Cell<*const Namespace>,
+    /// For each tag but the library's, the last one that was given, and its namespace. The next value most likely
+    /// wants it too.
+    given: [(Cell<*const Namespace>, Anchor); Tag::Library as usize],
+    /// That of the first of those.
     identity: Cell<*const c_void>,
-    index: Cell<c_int>,
     /// Other metatables that were met in this cycle of the collector, each with its tag. The registry holds them
     /// meanwhile, so that no other table gets such an address.
     others: [Met; 4],
@@ -67,24 +70,27 @@ pub struct Recent {
 }
 
 impl Recent {
+    fn anchors(&self) -> impl Iterator<Item = &Anchor> {
+        self.given.iter().map(|given| &given.1).chain(self.others.iter().map(|met| &met.2))
+    }
+
     /// Takes its place in the registry.
     pub fn reserve(&self, lua: Lua) {
         // No userdata must match it yet, not even one with no metatable.
         self.identity.set(ptr::dangling());
-        lua.push_bool(false);
-        self.index.set(lua.register());
-        for (.., index) in &self.others {
+        for anchor in self.anchors() {
             lua.push_bool(false);
-            index.set(lua.register());
+            anchor.reserve(lua);
         }
     }
 
-    /// Lets go of the other metatables.
+    /// Lets go of all but the first metatable.
     pub fn forget(&self, lua: Lua) {
-        for (_, tag, index) in &self.others {
-            tag.set(None);
+        self.given[1..].iter().for_each(|(namespace, _)| namespace.set(ptr::null()));
+        self.others.iter().for_each(|(_, tag, _)| tag.set(None));
+        for anchor in self.anchors().skip(1) {
             lua.push_bool(false);
-            lua.replace_item(LUA_REGISTRYINDEX, index.get());
+            anchor.replace(lua);
         }
     }
 
@@ -100,7 +106,7 @@ impl Recent {
             &self.others[self.turn.replace(self.turn.get().wrapping_add(1)) % self.others.len()]
         });
         lua.push(TOP);
-        lua.replace_item(LUA_REGISTRYINDEX, slot.2.get());
+        slot.2.replace(lua);
         slot.0.set(metatable);
         slot.1.set(Some(tag));
     }
@@ -151,9 +157,9 @@ impl Lua {
     /// Pushes the metatable of `tag` that keeps `namespace` alive.
     #[inline(always)]
     pub fn push_metatable_for(self, tag: Tag, namespace: &Namespace) {
-        let recent = &self.state.recent;
-        if tag == Tag::Data && ptr::eq(recent.namespace.get(), namespace) {
-            self.get_item(LUA_REGISTRYINDEX, recent.index.get());
+        let (last, metatable) = &self.state.recent.given[tag as usize];
+        if ptr::eq(last.get(), namespace) {
+            metatable.push(self);
         } else {
             self.find_metatable(tag, namespace);
         }
@@ -165,18 +171,23 @@ impl Lua {
         self.push_pointer(key.wrapping_add(tag as usize));
         let metatable = self.get_entry(known, known + 1).unwrap_or_else(|| {
             self.get_item(self.table(Table::Templates), tag.template(Api::of(namespace)));
-            let (template, metatable) = (self.top(), self.new_table());
+            let (template, metatable) = (self.top(), self.new_small_table(event::NAMES.len() as c_int + 3));
+            // Of the keys that share a bucket, Lua finds the first soonest.
+            for event in [Event::Index, Event::Assign, Event::Call] {
+                self.set_entry(metatable, self.event(event), self.get_entry(template, self.event(event)));
+            }
+            self.set_height(metatable);
             self.copy_missing(template, metatable);
             self.keep(metatable, namespace.share());
             self.set_entry(known, known + 1, Some(metatable));
             metatable
         });
+        let (last, anchor) = &self.state.recent.given[tag as usize];
+        self.push(metatable);
+        anchor.replace(self);
+        last.set(namespace);
         if tag == Tag::Data {
-            let recent = &self.state.recent;
-            self.push(metatable);
-            self.set_item(LUA_REGISTRYINDEX, recent.index.get());
-            recent.namespace.set(namespace);
-            recent.identity.set(self.identity(metatable));
+            self.state.recent.identity.set(self.identity(metatable));
         }
         self.replace(known);
         self.set_height(known);

@@ -355,16 +355,12 @@ unsafe impl Host for Py3 {
 
     #[inline]
     fn link(self, holder: Option<Value>, key: usize) -> Result<Option<Owned>> {
-        self.recall(data::links(self, holder).as_ptr(), self.new_int(key.cast_signed() as i64)?.as_ptr())
+        data::links::get(self, holder, key).script(self)
     }
 
+    #[inline]
     fn set_link(self, holder: Option<Value>, key: usize, value: Option<Value>) -> Result<()> {
-        let (links, key) = (data::links(self, holder), &self.new_int(key.cast_signed() as i64)?);
-        let changed = match value {
-            Some(value) => links.set_item(key, self.bound(value)),
-            None => links.contains(key).and_then(|found| if found { links.del_item(key) } else { Ok(()) }),
-        };
-        changed.script(self)
+        data::links::set(self, holder, key, value).script(self)
     }
 
     fn note_handle(self, address: usize, handle: Value) -> Result<()> {

@@ -77,6 +77,15 @@ def test_records_and_arrays_as_variables():
         _ = lib.primes[4]
 
 
+def test_a_record_variable_is_not_its_field_called_value():
+    lib = cb.load(fixture("cases"))
+    lib.declare("extern struct { int value, other; } origin;")
+    lib.origin = [1, 2]
+    for _ in range(2):
+        assert lib.origin.value == 1
+        assert lib.origin.other == 2
+
+
 def test_a_const_variable_is_not_assignable():
     with raises(TypeError, "const"):
         cases().size_of_bits = 1

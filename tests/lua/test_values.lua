@@ -75,6 +75,25 @@ function tests.long_and_deep_initialisers_have_room()
   same(lib.sum_variadic(("s"):rep(100), unpack(words)), 100)
 end
 
+function tests.a_pointer_that_is_read_again_is_the_one_that_is_stored_now()
+  local holder = lib.node()
+  for value = 1, 50 do
+    holder.next = lib.node { value = value }
+    local first, again = holder.next, holder.next
+    holder.next = nil
+    collectgarbage()
+    same(first.value + again.value, 2 * value)
+    same(holder.next, nil)
+  end
+  local ffi, ended = require "callbridge.ffi", 0
+  holder.next = lib.node()
+  ffi.gc(holder.next, function() ended = ended + 1 end)
+  local kept = holder.next
+  collectgarbage()
+  same(ended, 1)
+  same(kept.value, 0)
+end
+
 function tests.options_are_checked()
   raises(function() cb.load(support.CASES, { headers = "cases.h" }) end, "'headers'", "did you mean 'header'")
   raises(function() lib:func("negate", { colour = 1 }) end, "'colour'", "fails_on")

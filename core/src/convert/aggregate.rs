@@ -45,15 +45,10 @@ pub(crate) fn replace<H: Host>(host: H, ty: TypeRef<'_>, site: Site<'_, H>, valu
     if ty.shape.form == Form::Record && host.object(value).is_some() {
         return fill_record(host, ty.shape, site, value);
     }
-    // Text is checked whole before it is written, so it needs no draft.
     if ty.shape.form == Form::Array
-        && !ty.shape.policy().strings_are_bytes
-        && let (Some(given), Some(length), Some(unit)) =
-            (host.text(value), ty.length, ty.shape.inner().text_unit())
+        && let Some(outcome) = replace_text(host, ty, *site, value)
     {
-        let (element, size) = (ty.shape.inner(), ty.footprint()?.size);
-        return fill_text(given, (element, unit), length, *site)
-            .map(|filled| site.at(filled).clear(size - filled));
+        return outcome;
     }
     let draft = memory::zeroed(host, ty)?;
     let (element, length) = (draft.object().target(), draft.object().length());
@@ -62,6 +57,23 @@ pub(crate) fn replace<H: Host>(host: H, ty: TypeRef<'_>, site: Site<'_, H>, valu
         None => fill_record(host, element, draft.site(host), value)?,
     }
     site.copy_from(host, draft.site(host), element, draft.region().size)
+}
+
+/// Assigns to an array, if that holds characters and `value` is text. Text is checked whole before it is written, so
+/// it needs no draft.
+#[inline(always)]
+pub(crate) fn replace_text<H: Host>(
+    host: H,
+    ty: TypeRef<'_>,
+    place: Place<'_>,
+    value: H::Value,
+) -> Option<Result<()>> {
+    let (element, length) = (ty.shape.inner(), ty.length.filter(|_| !ty.shape.policy().strings_are_bytes)?);
+    let (unit, given) = (element.text_unit()?, host.text(value)?);
+    Some(
+        fill_text(given, (element, unit), length, place)
+            .map(|filled| place.at(filled).clear(length * unit - filled)),
+    )
 }
 
 /// Copies `value`, if it plainly is a record of type `shape`, which holds no pointers.
@@ -374,8 +386,22 @@ pub(crate) fn fill_named<H: Host>(
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn fill_member<H: Host>(
+    host: H,
+    of_type: &Shape,
+    member: &Member,
+    record: Site<'_, H>,
+    item: H::Value,
+) -> Result<()> {
+    match member.bits.is_none() && store_plain(host, member.shape(), *record.at(member.offset), item) {
+        true => Ok(()),
+        false => fill_other_member(host, of_type, member, record, item),
+    }
+}
+
+#[inline(never)]
+fn fill_other_member<H: Host>(
     host: H,
     of_type: &Shape,
     member: &Member,

@@ -468,7 +468,11 @@ pub(crate) fn load<H: Host>(host: H, shape: &Shape, site: Site<'_, H>) -> Result
             .filter(|owner| owner.region.is_bounded())
             .and_then(|owner| Data::within(&host, owner.value))
     };
-    from_address(host, shape, address, kept.or_else(itself).filter(|data| data.reaches(address)))
+    let source = kept.or_else(itself).filter(|data| data.reaches(address));
+    if address == 0 || shape.form != Form::Pointer || shape.policy().finalizes_in_place {
+        return from_address(host, shape, address, source);
+    }
+    Object::pointer(shape, address).publish_view(host, source.and_then(Data::owner))
 }
 
 /// The script's value for a pointer from C, which points into `source` if that is given.

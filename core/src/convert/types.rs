@@ -26,10 +26,13 @@ impl Namespace {
     }
 
     /// What `sizeof` gives for a type, or for C data with its flexible array member.
+    #[inline]
     pub fn size_of<H: Host>(&self, host: H, value: H::Value) -> Result<usize> {
-        match host.object(value) {
-            Some(object) => object.size(),
-            None => Ok(self.type_of(&host, value)?.get().footprint()?.size),
+        match host.inspect(value)? {
+            Fact::Object(object) => object.size(),
+            // Whose rules a type follows does not matter to its layout.
+            Fact::Type(ty) => Ok(ty.footprint()?.size),
+            _ => Ok(self.type_of(&host, value)?.get().footprint()?.size),
         }
     }
 

@@ -101,7 +101,7 @@ impl<H: Host> Data<'_, H> {
                 let access = self.access(member.offset.cast_signed(), bit_field::span(bits))?;
                 bit_field::load(self.host, member.shape(), bits, *access.site())
             }
-            None => self.publish_part(self.array_member(member)?),
+            None => self.array_member(member)?.publish_view(self.host, self.owner()),
         }
     }
 
@@ -382,12 +382,8 @@ impl<H: Host> Data<'_, H> {
 
     #[inline(never)]
     fn view(self, shape: &Shape, offset: isize) -> Result<H::Owned> {
-        self.publish_part(self.part(shape.into(), self.checked_address(offset, shape.size()?)?))
-    }
-
-    #[inline(always)]
-    fn publish_part(self, part: Object) -> Result<H::Owned> {
-        self.host.view(&Object { region: self.region, ..part }, || part.publish(self.host, self.owner()))
+        self.part(shape.into(), self.checked_address(offset, shape.size()?)?)
+            .publish_view(self.host, self.owner())
     }
 
     #[inline(always)]
@@ -401,6 +397,11 @@ impl<H: Host> Data<'_, H> {
                 if !footprint.has_pointers && aggregate::copy_plainly(host, shape, *access.site(), value) =>
             {
                 Ok(())
+            }
+            Form::Array
+                if let Some(outcome) = aggregate::replace_text(host, shape.into(), *access.site(), value) =>
+            {
+                outcome
             }
             _ => convert::store(host, shape, access.site(), value),
         }

@@ -249,7 +249,7 @@ pub unsafe trait Host: Control + Containers {
         size: usize,
         ownership: Ownership<Self::Value>,
     ) -> Result<(Self::Owned, NonNull<u8>)>;
-    /// The script object for a `view` of a record or an array. It is what `make` gives, or one that still lives and
+    /// The script object for a `view` of a record or an array, or for a stored pointer. It is what `make` gives, or one that still lives and
     /// [is the same](Object::is_same_view).
     #[inline(always)]
     fn view(self, _view: &Object, make: impl FnOnce() -> Result<Self::Owned>) -> Result<Self::Owned> {

@@ -237,4 +237,14 @@ impl Object {
         unsafe { room.cast().write(self) };
         Ok(value)
     }
+
+    /// Like [`Object::publish`], unless the host still has a script object that is the same.
+    #[inline(always)]
+    pub(crate) fn publish_view<H: Host>(self, host: H, owner: Option<Owner<'_, H>>) -> Result<H::Owned> {
+        host.view(
+            &Self { region: owner.map(|owner| owner.region.into()), ..self },
+            #[inline(always)]
+            || self.publish(host, owner),
+        )
+    }
 }

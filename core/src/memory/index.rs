@@ -40,8 +40,9 @@ pub(super) struct Link {
 }
 
 impl Link {
+    #[inline(always)]
     fn holds(&self, address: usize) -> bool {
-        (self.start..=self.end).contains(&address)
+        address.wrapping_sub(self.start) <= self.end - self.start
     }
 
     /// Of several links that hold an address, the one that reaches furthest serves for all. Among equals, one
@@ -63,6 +64,8 @@ pub(super) struct Head {
     /// No link reaches outside these addresses.
     pub hull: Range<usize>,
     pub next_serial: usize,
+    /// How many keys were given out. Hosts find the first few soonest, so one that was just freed is used again.
+    pub keys: usize,
     /// How many links may have lost their last pointer since the last sweep, and the size of their targets.
     pub suspects: (usize, usize),
     /// How many bytes may be scanned without making stores slower than constant time on average.
@@ -82,6 +85,7 @@ pub(super) struct Index<'a> {
 
 impl Head {
     /// Adds `range` to the span. A pointer lies at a multiple of `align` there.
+    #[inline]
     pub fn cover(&mut self, range: Range<usize>, align: usize) {
         if self.span.is_empty() {
             (self.step, self.credit) = (align, range.len().saturating_mul(2 * RESERVED_SCANS));
@@ -91,6 +95,7 @@ impl Head {
 }
 
 /// The least range that holds both.
+#[inline]
 pub(crate) fn join(a: &Range<usize>, b: Range<usize>) -> Range<usize> {
     match (a.is_empty(), b.is_empty()) {
         (true, _) => b,
@@ -101,10 +106,17 @@ pub(crate) fn join(a: &Range<usize>, b: Range<usize>) -> Range<usize> {
 
 impl Index<'_> {
     /// The link that keeps the memory at `address` alive.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, address: usize) -> Option<usize> {
-        let (mut end, mut found) =
-            (if self.head.hull.contains(&address) { self.head.count } else { 0 }, None::<usize>);
+        match &self.links[..self.head.count] {
+            [only] => only.holds(address).then_some(0),
+            _ if self.head.hull.contains(&address) => self.search(address),
+            _ => None,
+        }
+    }
+
+    fn search(&self, address: usize) -> Option<usize> {
+        let (mut end, mut found) = (self.head.count, None::<usize>);
         while end > 0 {
             let start = end & (end - 1);
             let before = self.links[start..end].partition_point(|link| link.start <= address);
@@ -128,11 +140,16 @@ impl Index<'_> {
     }
 
     /// Adds a link, for which there is room.
+    #[inline]
     pub fn push(&mut self, link: Link) {
-        self.links[self.head.count] = link;
+        let position = self.head.count;
+        self.links[position] = Link { best: position, ..link };
         self.head.hull = join(&self.head.hull, link.start..link.end + 1);
         self.head.count += 1;
-        self.order(self.head.count);
+        // Otherwise it is a run of its own.
+        if position % 2 == 1 {
+            self.order(self.head.count);
+        }
     }
 
     /// Puts in order the run that ends at `end`.
@@ -164,35 +181,44 @@ impl Index<'_> {
         }
     }
 
-    /// All that may be a pointer in the owner's memory.
-    fn words(&self) -> impl Iterator<Item = usize> {
-        (self.memory)().addresses(self.head.step).map(|(_, word)| word)
-    }
-
     /// Pays for one store.
+    #[inline]
     pub fn earn(&mut self) {
         let most = self.head.span.len().saturating_mul(2 * RESERVED_SCANS);
         self.head.credit = self.head.credit.saturating_add(CREDIT_PER_STORE).min(most);
     }
 
     /// Removes the link at `position` and gives its key, if looking is affordable and shows that nothing points there.
+    #[inline]
     pub fn remove_if_unused(&mut self, position: usize) -> Option<usize> {
         let (link, size) = (self.links[position], self.head.span.len());
-        if link.anchor != 0 || self.head.credit / (RESERVED_SCANS + 1) < size {
+        if link.anchor != 0 || self.head.credit < size.saturating_mul(RESERVED_SCANS + 1) {
             return None;
         }
         self.head.credit -= size;
-        if self.words().any(|word| link.holds(word)) {
+        if (self.memory)().has_address(self.head.step, |word| link.holds(word)) {
             return None;
         }
-        self.retain(|other, _| other != position);
+        // The runs before the last link do not depend on it.
+        match position + 1 == self.head.count && position % 2 == 0 {
+            true => self.head.count = position,
+            false => self.retain(|other, _| other != position),
+        }
         Some(link.key)
     }
 
     /// Notes that `count` links, with `size` bytes of targets, may have lost their last pointer.
+    #[inline]
     pub fn suspect(&mut self, count: usize, size: usize) {
         let (links, bytes) = self.head.suspects;
         self.head.suspects = (links.saturating_add(count), bytes.saturating_add(size));
+    }
+
+    /// Whether [`Index::sweep_if_due`] can find anything to do.
+    #[inline]
+    pub fn may_sweep(&self) -> bool {
+        let Head { suspects: (links, bytes), has_spared, .. } = *self.head;
+        links > 0 || has_spared || bytes >= TOLERATED_BYTES
     }
 
     /// Removes the links that nothing points to, if enough has changed to pay for that, and gives their keys.

@@ -37,8 +37,18 @@ struct Holder<'a, H: Host> {
 
 impl<'a, H: Host> Holder<'a, H> {
     /// The holder for memory that was reached through `owner`. A variable's is made only if it `is_needed`.
-    #[inline]
-    fn of(host: &'a H, mut owner: Owner<'a, H>, is_needed: bool) -> Result<Option<Self>> {
+    #[inline(always)]
+    fn of(host: &'a H, owner: Owner<'a, H>, is_needed: bool) -> Result<Option<Self>> {
+        match owner.region.resource {
+            Resource::Inline | Resource::Heap(_) => {
+                Ok(Some(Self { host, owner, entrance: owner.region, _found: None }))
+            }
+            _ => Self::of_unusual(host, owner, is_needed),
+        }
+    }
+
+    #[inline(never)]
+    fn of_unusual(host: &'a H, mut owner: Owner<'a, H>, is_needed: bool) -> Result<Option<Self>> {
         let (entrance, mut found) = (owner.region, None);
         while owner.region.is_alias {
             found = match owner.region.resource {
@@ -69,7 +79,7 @@ impl<'a, H: Host> Holder<'a, H> {
     }
 
     /// Works on the index, if there is one. `work` must not call the host, whose collector may come back here.
-    #[inline]
+    #[inline(always)]
     fn with_index<R>(&self, work: impl FnOnce(&mut Index<'_>) -> R) -> Option<R> {
         let mut head = NonNull::new(self.owner.region.index.load(Relaxed).cast::<Head>())?;
         // SAFETY: `reserve` made the index, which the owner keeps and `with_links` guards. Its span lies in memory
@@ -85,14 +95,18 @@ impl<'a, H: Host> Holder<'a, H> {
         }
     }
 
+    /// The capacity that the index needs for one more link, unless it has room.
+    #[inline(always)]
+    fn wanted_capacity(&self) -> Option<usize> {
+        self.with_index(|index| (index.head.count == index.head.capacity).then_some(2 * index.head.count))
+            .unwrap_or(Some(2))
+    }
+
     /// Makes room for one more link.
+    #[inline(never)]
     fn reserve(&self) -> Result<()> {
         let (host, region) = (*self.host, self.owner.region);
-        let wanted = || {
-            self.with_index(|index| (index.head.count == index.head.capacity).then_some(2 * index.head.count))
-                .unwrap_or(Some(2))
-        };
-        while let Some(capacity) = wanted() {
+        while let Some(capacity) = self.wanted_capacity() {
             let size = size_of::<Head>() + capacity * size_of::<Link>();
             let object = Object::at(region.first_object().shape().namespace().bytes(size), 0);
             let made = Blueprint {
@@ -101,7 +115,7 @@ impl<'a, H: Host> Holder<'a, H> {
             }
             .build(host)?;
             // Allocating may have run a finalizer that stored a pointer here.
-            if wanted() != Some(capacity) {
+            if self.wanted_capacity() != Some(capacity) {
                 continue;
             }
             let head = self.with_index(|index| index.head.clone()).unwrap_or_default();
@@ -121,6 +135,7 @@ impl<'a, H: Host> Holder<'a, H> {
     }
 
     /// Notes that a pointer may lie at `site`, and so anywhere in the memory around it if its bounds are known.
+    #[inline(always)]
     fn cover(&self, site: Site<'_, H>) {
         let align = self.entrance.first_object().target().pointer_step();
         let home = self.process().home_of(*site);
@@ -180,7 +195,7 @@ impl<'a, H: Host> Holder<'a, H> {
             is_from_call: is_in_call,
             ..link_for(self.host.object(target), home, address)
         });
-        if new.is_some() {
+        if new.is_some() && self.wanted_capacity().is_some() {
             self.reserve()?;
         }
         self.cover(Site { place: site.first(site.address_size()), ..site });
@@ -204,7 +219,8 @@ impl<'a, H: Host> Holder<'a, H> {
             });
             let Some(new) = new else { return freed.map(|key| (key, None)) };
             let serial = index.head.next_serial;
-            let key = freed.unwrap_or(INDEX + 1 + serial);
+            index.head.keys += usize::from(freed.is_none());
+            let key = freed.unwrap_or(INDEX + index.head.keys);
             // C may have overwritten the pointer that the last store linked.
             index.suspect(usize::from(old.is_none() && index.head.count > 0), new.end - new.start);
             index.head.next_serial += 1;
@@ -220,7 +236,14 @@ impl<'a, H: Host> Holder<'a, H> {
     }
 
     /// Lets go of what nothing points to any more, if it is time to look. The operation itself has `own` uses.
+    #[inline(always)]
     fn settle(&self, own: usize) -> Result<()> {
+        let may_sweep = !H::EXCLUSIVE || self.with_index(|index| index.may_sweep()) == Some(true);
+        if may_sweep { self.sweep(own) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn sweep(&self, own: usize) -> Result<()> {
         let sweep = || self.with_index(|index| index.sweep_if_due(self.is_in_call(own))).unwrap_or_default();
         for key in self.host.with_links(self.owner.value, sweep) {
             self.host
@@ -309,7 +332,7 @@ impl<H: Host> Site<'_, H> {
     }
 
     /// Stores the pointer `address` here, and keeps `target` alive for as long as the owner holds such a pointer.
-    #[inline]
+    #[inline(always)]
     pub fn write_pointer(self, host: H, address: usize, target: Option<H::Value>) -> Result<()> {
         match self.owner.filter(|owner| target.is_some() || owner.region.has_links.load(Relaxed)) {
             Some(owner) => self.write_linked(host, owner, address, target),
@@ -320,6 +343,7 @@ impl<H: Host> Site<'_, H> {
         }
     }
 
+    #[inline(never)]
     fn write_linked(
         self,
         host: H,
@@ -343,7 +367,7 @@ impl<H: Host> Site<'_, H> {
     }
 
     /// The pointer stored here, and what is kept alive for it.
-    #[inline]
+    #[inline(always)]
     pub fn read_pointer(self, host: H) -> Result<(usize, Option<H::Owned>)> {
         let Some(holder) = self.owner.map_or(Ok(None), |owner| owner.holder(&host))? else {
             return Ok((self.read_address(), None));

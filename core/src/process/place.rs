@@ -136,6 +136,17 @@ impl<'a> Place<'a> {
         (0..count).map(move |index| (index * step, self.at(index * step).read_address()))
     }
 
+    /// Whether any of [`Place::addresses`] `is_wanted`.
+    #[inline]
+    pub(crate) fn has_address(self, step: usize, is_wanted: impl Fn(usize) -> bool) -> bool {
+        // With a fixed step and no early exit, the usual case needs no branch for each word.
+        if step == 8 && self.address_size() == 8 {
+            let word = |index: usize| self.at(8 * index).read::<u64>() as usize;
+            return (0..self.size() / 8).fold(false, |found, index| found | is_wanted(word(index)));
+        }
+        self.addresses(step).any(|(_, address)| is_wanted(address))
+    }
+
     /// Its first `size` bytes.
     #[inline(always)]
     pub fn bytes(self, size: usize) -> &'a [u8] {

@@ -184,6 +184,11 @@ impl Object {
         })
     }
 
+    /// Whether an owner that was finalized has anything left to release.
+    pub fn holds_resource(&self) -> bool {
+        self.region().is_some_and(|region| region.resource != Resource::Guarded)
+    }
+
     /// Tells an owner that its host's collector is about to drop its links.
     pub fn forget_links(&self) {
         if let Some(region) = self.region().filter(|region| std::ptr::eq(self, region.first_object())) {

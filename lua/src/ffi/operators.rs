@@ -9,6 +9,7 @@ use callbridge_core::{bail, convert};
 
 use super::{construct, set_callback};
 use crate::entry::{Entries, Returns, entry};
+use crate::event::Event;
 use crate::metatype::{self, event};
 use crate::stack::{Kind, Lua};
 use crate::{ctype, module};
@@ -16,10 +17,10 @@ use crate::{ctype, module};
 pub const DATA: Entries = &[
     ("__index", entry!(index)),
     ("__newindex", entry!(assign)),
-    event!("__ipairs", |lua| undefined(lua, "__ipairs")),
-    event!("__close", |lua| undefined(lua, "__close")),
-    event!("__concat", |lua| undefined(lua, "__concat")),
-    event!("__tostring", show),
+    event!(IntegerPairs, |lua| undefined(lua, Event::IntegerPairs)),
+    event!(Close, |lua| undefined(lua, Event::Close)),
+    event!(Concatenate, |lua| undefined(lua, Event::Concatenate)),
+    event!(Show, show),
 ];
 
 pub const TYPES: Entries = &[
@@ -29,9 +30,9 @@ pub const TYPES: Entries = &[
     ("__tostring", entry!(show_type)),
 ];
 
-pub fn undefined(lua: Lua, event: &str) -> Returns {
+pub fn undefined(lua: Lua, event: Event) -> Returns {
     let data = Data::of(&lua, 1).or_else(|_| Data::of(&lua, 2))?;
-    bail!(Type, "'{}' has no {event} metamethod", data.ty())
+    bail!(Type, "'{}' has no {} metamethod", data.ty(), event.name())
 }
 
 /// The element that the key, of this `kind`, picks from a pointer or an array.
@@ -73,7 +74,7 @@ fn index_other(lua: Lua, data: Data<'_, Lua>) -> Returns {
         return Ok(lua.one_result(data.field(half)?));
     }
     // A table of methods is asked first, since that is quicker. A function would answer for the constants too.
-    let handler = metatype::handler_for(lua, 1, "__index");
+    let handler = metatype::handler_for(lua, 1, Event::Index);
     let (function, table) = match handler {
         Some(function) if lua.kind(function) == Kind::Function => (handler, None),
         _ => (None, handler),
@@ -112,7 +113,7 @@ fn assign(lua: Lua) -> Returns {
 
 #[inline(never)]
 fn assign_other(lua: Lua, data: Data<'_, Lua>) -> Returns {
-    match metatype::handler_for(lua, 1, "__newindex") {
+    match metatype::handler_for(lua, 1, Event::Assign) {
         Some(handler) => metatype::assign(lua, handler),
         None => data.set_field(lua.bytes(2, "a field's name")?, 3).map(|()| 0),
     }

@@ -9,6 +9,7 @@ use mlua_sys::lua_CFunction;
 
 use super::{format, namespace, operators, translate};
 use crate::entry::{DELEGATE, Entries, Returns, captured, entry, stand_in};
+use crate::event::Event;
 use crate::host::Owned;
 use crate::metatype;
 use crate::stack::{Kind, Lua, Value};
@@ -23,8 +24,8 @@ pub const FUNCTIONS: Entries = &[
     ("truncating", entry!(|lua| close_over(lua, stand_in!(truncate)))),
     ("equal", entry!(|lua| close_over(lua, stand_in!(equal)))),
     ("named", entry!(|lua| close_over(lua, stand_in!(is_named)))),
-    ("ipairs", entry!(|lua| close_over(lua, stand_in!(|lua| iterate(lua, "__ipairs"))))),
-    ("pairs", entry!(|lua| close_over(lua, stand_in!(|lua| iterate(lua, "__pairs"))))),
+    ("ipairs", entry!(|lua| close_over(lua, stand_in!(|lua| iterate(lua, Event::IntegerPairs))))),
+    ("pairs", entry!(|lua| close_over(lua, stand_in!(|lua| iterate(lua, Event::Pairs))))),
     ("translate", entry!(translate_chunk)),
     ("integer", entry!(integer)),
     ("new_table", entry!(new_table)),
@@ -122,7 +123,7 @@ fn equal(lua: Lua) -> Returns {
             if lua.as_object(left).is_none() && lua.as_object(right).is_none() {
                 return Ok(DELEGATE);
             }
-            match metatype::operands_handler(lua, "__eq") {
+            match metatype::operands_handler(lua, Event::Equal) {
                 Some(handler) => lua.is_true(lua.borrow(&lua.invoke(handler, &[left, right])?)),
                 None => data::equal(lua, left, right),
             }
@@ -150,7 +151,7 @@ fn is_named(lua: Lua) -> Returns {
 }
 
 /// `pairs` or `ipairs`, in a Lua that does not ask C data for this `event`.
-fn iterate(lua: Lua, event: &str) -> Returns {
+fn iterate(lua: Lua, event: Event) -> Returns {
     match lua.as_object(1) {
         Some(object) if Api::of(object.shape().namespace()) == Api::LuaJit => {
             metatype::dispatch(lua, event, |lua| operators::undefined(lua, event))

@@ -6,10 +6,9 @@
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 use rustc_hash::FxHashMap;
 
-use super::{Cell, object};
+use super::{Cell, links, object};
 use crate::host::{Owned, Py3, Value};
 
 /// The address of each cell. It leaves the table before its links go, and no Python code runs under the lock.
@@ -38,10 +37,6 @@ pub fn forget_cell(address: usize, cell: Value) {
 }
 
 pub fn link(host: Py3, address: usize, key: usize) -> PyResult<Option<Owned>> {
-    let cells = cells();
-    // SAFETY: a cell in the table has not been freed, and has a dict of links.
-    let links = cells
-        .get(&address)
-        .map(|&cell| unsafe { host.bound((*(cell as *const Cell)).links).cast_unchecked::<PyDict>() });
-    links.map_or(Ok(None), |links| links.get_item(key.cast_signed()))
+    // No cell in the table is freed while that is locked.
+    cells().get(&address).map_or(Ok(None), |&cell| links::get(host, Some(cell as Value), key))
 }

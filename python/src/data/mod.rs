@@ -2,6 +2,7 @@
 
 mod buffer;
 pub mod handles;
+pub mod links;
 mod names;
 mod recycling;
 mod slots;
@@ -18,8 +19,6 @@ use callbridge_core::shape::{Namespace, Shape};
 use callbridge_core::value::Object;
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::PyDict;
 
 use crate::errors::{self, entry};
 use crate::host::{Owned, Py3, Value};
@@ -33,7 +32,7 @@ pub struct Cell {
     vectorcall: ffi::vectorcallfunc,
     /// The owner, if this is a view.
     owner: *mut PyObject,
-    /// A dict of what an owner keeps alive, once there is something.
+    /// The list of what an owner keeps alive, once there is something.
     links: *mut PyObject,
     weak_references: *mut PyObject,
     is_finalized: bool,
@@ -99,28 +98,6 @@ pub fn allocate(
             ffi::PyObject_GC_Track(cell.cast());
         }
         Ok((value, NonNull::new_unchecked(&raw mut (*cell).room).cast()))
-    }
-}
-
-/// The links of the owner of `holder`, or the interpreter's own.
-#[inline]
-pub fn links(host: Py3, holder: Option<Value>) -> Bound<'static, PyDict> {
-    static GLOBAL: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    let py = host.py();
-    let Some(holder) = holder else {
-        return GLOBAL.get_or_init(py, || PyDict::new(py).unbind()).bind(py).clone();
-    };
-    let cell = owner_of(host, holder).cast::<Cell>();
-    // SAFETY: it is a cell, whose links are a dict. Its first link is made before it is shared, or
-    // inside `with_links`.
-    unsafe {
-        if (*cell).links.is_null() {
-            (*cell).links = PyDict::new(py).into_ptr();
-            if !std::mem::replace(&mut (*cell).is_tracked, true) {
-                ffi::PyObject_GC_Track(cell.cast());
-            }
-        }
-        host.bound((*cell).links).to_owned().cast_into_unchecked()
     }
 }
 

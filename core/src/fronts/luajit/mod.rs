@@ -42,6 +42,7 @@ pub const POLICY: Policy = Policy {
     variadic_doubles: true,
     forgives_stdcall: true,
     anchors_functions: true,
+    finalizes_in_place: true,
 };
 
 /// The one namespace that all of a program's libraries share.
