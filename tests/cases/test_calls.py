@@ -147,6 +147,10 @@ def test_text_arguments():
     assert lib.length(b"bytes") == 5
     assert lib.length(cb.new("char[8]", "abc")) == 3
     assert lib.wide_length("dağ") == 3
+    text = ""
+    for length in range(70):
+        assert lib.wide_length(text) == length
+        text = f"{text}w"
     with raises(TypeError, "expected text"):
         lib.length(5)
 

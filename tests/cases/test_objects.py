@@ -187,6 +187,10 @@ def test_a_reference_is_released_once():
         shelf = lib.new_shelf()
         other = cb.query(shelf, lib.IShelf)
         assert lib.references_of(shelf) == 2
+        with raises(TypeError, "takes 0 arguments"):
+            other.AddRef(1)
+        with raises(TypeError, "takes 0 arguments"):
+            other.Release(1)
         assert other.AddRef() == 3
         assert other.Release() == 2
         assert other.Release() == 1

@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from support import fixture, only_if, raises
+from support import FIXTURES, fixture, only_if, raises
 
 import callbridge as cb
 
@@ -153,3 +153,11 @@ def test_only_a_short_function_keeps_the_gil():
     assert not keeps_the_gil(cb.load(fixture("hazards"), blocking=True).func("int add(int, int)"), 1, 2)
     assert not keeps_the_gil(hazards.func("int total(const char *, int)"), "abc", 3)
     assert not keeps_the_gil(hazards.func("int process_number(void)"))
+    objects, header = fixture("objects"), f"{FIXTURES}/objects.h"
+    lib = cb.load(objects, header=header)
+    counter = lib.the_counter()
+    assert keeps_the_gil(counter.next, 0)
+    assert not keeps_the_gil(cb.load(objects, header=header, blocking=True).the_counter().next, 0)
+    # Another object of the class has other code in that slot.
+    table = lib.CounterVtbl(cb.cast("void *", hazards.func("int process_number(void)")))
+    assert not keeps_the_gil(cb.addressof(lib.Counter(table)).next, 0)

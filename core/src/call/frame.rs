@@ -10,12 +10,41 @@ use crate::convert;
 use crate::gate::Uses;
 use crate::host::Host;
 use crate::process::{Fault, Place, Thread, Width, failures};
-use crate::shape::{Form, Plan, STACK_FRAME, Shortcut, Slot};
+use crate::shape::{FENCE_BYTES, Form, Plan, STACK_FRAME, Shortcut, Slot};
 use crate::value::Function;
 
 /// Room on the stack for all but the largest frames.
 #[repr(C, align(16))]
 pub(crate) struct Room(MaybeUninit<[u8; STACK_FRAME]>);
+
+/// Room for a frame that is larger, or must start as zeros. One with a fence needs no allocation.
+pub(crate) struct Spill {
+    near: MaybeUninit<[u8; FENCE_BYTES + STACK_FRAME]>,
+    far: Vec<u8>,
+}
+
+impl Spill {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { near: MaybeUninit::uninit(), far: Vec::new() }
+    }
+
+    #[inline(never)]
+    fn zeros(&mut self, size: usize, align: usize) -> Place<'_> {
+        let start = match size + align <= size_of_val(&self.near) {
+            true => self.near.as_mut_ptr().cast::<u8>(),
+            false => {
+                self.far.reserve(size + align);
+                self.far.as_mut_ptr()
+            }
+        };
+        // SAFETY: the place borrows the spill, which has room for it after any padding.
+        let place =
+            unsafe { Place::new(start.expose_provenance().next_multiple_of(align), size, Width::HOST) };
+        place.clear(size);
+        place
+    }
+}
 
 /// The arguments and result of one call, where its plan places them.
 #[derive(Clone, Copy)]
@@ -39,16 +68,9 @@ impl Room {
 
     /// A frame for `plan`: here if it fits, else in `spill`.
     #[inline(always)]
-    pub fn frame<'a>(&'a mut self, plan: &'a Plan, spill: &'a mut Vec<u8>) -> Frame<'a> {
-        if plan.fits_stack {
-            return Frame { plan, place: self.place() };
-        }
-        spill.resize(plan.frame_size + plan.frame_align, 0);
-        let padding = spill.as_ptr().align_offset(plan.frame_align);
-        // SAFETY: the place borrows the spill.
-        let place = unsafe {
-            Place::new(spill.as_mut_ptr().expose_provenance() + padding, plan.frame_size, Width::HOST)
-        };
+    pub fn frame<'a>(&'a mut self, plan: &'a Plan, spill: &'a mut Spill) -> Frame<'a> {
+        let place =
+            if plan.fits_stack { self.place() } else { spill.zeros(plan.frame_size, plan.frame_align) };
         Frame { plan, place }
     }
 }

@@ -189,6 +189,10 @@ impl Slot {
         }
         let target = self.shape().inner();
         if let Some(string) = host.text(value) {
+            if let Some(unit @ 2..) = target.text_unit() {
+                let room = self.list_room.filter(|_| self.bound.is_none()).map(|(at, _)| frame.at(at))?;
+                return text::widen_plainly(string, unit, room.first(LIST_BYTES)).then_some(room.address());
+            }
             if !target.is_raw() || !target.is_const {
                 return None;
             }

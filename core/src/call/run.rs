@@ -1,6 +1,6 @@
 //! Running a plan by the full rules: arguments in, the call, and its errors.
 
-use super::frame::{Frame, Room};
+use super::frame::{Frame, Room, Spill};
 use super::held::{Held, Hold};
 use super::inline::RunsInline;
 use super::results::Returned;
@@ -54,7 +54,7 @@ impl Function {
         if args.count() != plan.inputs {
             return Err(self.wrong_count(args.count()));
         }
-        let (mut room, mut spill, mut held) = (Room::new(), Vec::new(), Held::new(&host));
+        let (mut room, mut spill, mut held) = (Room::new(), Spill::new(), Held::new(&host));
         let frame = room.frame(plan, &mut spill);
         let mut given = 0;
         for (position, slot) in plan.arguments.iter().enumerate() {

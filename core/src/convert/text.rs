@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::host::{Host, Text, TextKind};
 use crate::memory::{self, Data, Made};
-use crate::process::Encoding;
+use crate::process::{Encoding, Place};
 use crate::shape::{Form, Shape};
 use crate::types::Int;
 use crate::value::{Object, Role};
@@ -104,6 +104,19 @@ pub(crate) fn units<'a>(text: Text<'a>, element: &Shape, unit: usize) -> Result<
         _ => text.chars().for_each(|character| units.extend(u32::from(character).to_ne_bytes())),
     }
     Ok(units.into())
+}
+
+/// Writes ASCII `text` and its NUL in code units of `unit` bytes. It gives `false` for other text, or if `room` is too small.
+#[inline]
+pub(crate) fn widen_plainly(text: Text<'_>, unit: usize, room: Place<'_>) -> bool {
+    let is_plain = text.kind != TextKind::Bytes
+        && (text.bytes.len() + 1) * unit <= room.size()
+        && text.bytes.iter().fold(true, |all, byte| all & (1..128).contains(byte));
+    if is_plain {
+        room.clear(room.size());
+        text.bytes.iter().enumerate().for_each(|(index, &byte)| room.at(index * unit).write(byte));
+    }
+    is_plain
 }
 
 /// An owned copy of `bytes`, with `spare` zero bytes after them.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::link::{Linker, Program, Target};
 use super::machine::{Given, Machine};
 use super::memory::Content;
-use crate::call::frame::{Frame, Room};
+use crate::call::frame::{Frame, Room, Spill};
 use crate::code::{Argument, Call, Callee, Import, RESULT, Register, Scalar};
 use crate::entity::Declaration;
 use crate::process::{Code, Place};
@@ -264,7 +264,7 @@ impl<'a> Machine<'a> {
     #[inline(never)]
     fn call_library(&mut self, site: &Site, function: &Function) -> Result<()> {
         let (plan, mut room, mut spill) =
-            (site.own_plan.as_deref().unwrap_or(function.plan()), Room::new(), Vec::new());
+            (site.own_plan.as_deref().unwrap_or(function.plan()), Room::new(), Spill::new());
         let frame = room.frame(plan, &mut spill);
         for (position, (slot, &(argument, travel, _))) in
             plan.arguments.iter().zip(&site.arguments).enumerate()

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::link::{Linker, Program};
 use super::machine::{Machine, Outside};
-use crate::call::frame::{Frame, Room};
+use crate::call::frame::{Frame, Room, Spill};
 use crate::callback::{called_when_dead, locate, send};
 use crate::process::{Handler, Incoming, Thread, Trampoline, complain, descend_into_script, failures};
 use crate::shape::{Form, Kept, Plan};
@@ -80,7 +80,7 @@ impl Served {
             );
         }
         let _level = descend_into_script()?;
-        let (mut room, mut spill, mut spare) = (Room::new(), Vec::new(), Room::new());
+        let (mut room, mut spill, mut spare) = (Room::new(), Spill::new(), Room::new());
         let frame = room.frame(plan, &mut spill);
         for slot in &plan.arguments {
             let given = locate(slot, incoming, spare.place());

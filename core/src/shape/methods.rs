@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Form, Kept, Plan, Shape};
 use crate::Result;
 use crate::policy::Policy;
-use crate::process::Code;
+use crate::process::{Code, Pace};
 use crate::types::{self, Class, DESTROY, Kind, Name, Signature, Type};
 
 /// The methods of one class.
@@ -68,6 +68,8 @@ pub(crate) struct Quick {
     /// Where its slot lies in the table.
     pub offset: usize,
     pub word: usize,
+    /// The code that it first led to, and the pace of that.
+    pub first: (Code, Pace),
 }
 
 /// How a function that is only lent for one call appears, and gives its results.

@@ -28,7 +28,7 @@ pub(crate) use methods::{Action, Chore, Guise, Overload, Quick};
 pub use methods::{Method, Methods};
 pub use namespace::Namespace;
 pub(crate) use namespace::lock;
-pub(crate) use plan::{CELL_BYTES, LIST_BYTES, Plan, STACK_FRAME, Shortcut, Slot, Variants};
+pub(crate) use plan::{CELL_BYTES, FENCE_BYTES, LIST_BYTES, Plan, STACK_FRAME, Shortcut, Slot, Variants};
 pub use step::{Step, anchored};
 
 use crate::policy::Policy;

@@ -12,6 +12,8 @@ use crate::{Result, bail};
 pub(crate) const LIST_BYTES: usize = 128;
 /// The room in a frame for the scalar of an out-parameter: enough for the widest complex number.
 pub(crate) const CELL_BYTES: usize = 32;
+/// The room after an output that was left out, in case C takes it for an array.
+pub(crate) const FENCE_BYTES: usize = 1024;
 /// The size of the largest frame that lies on the stack, where it is aligned to 16.
 pub(crate) const STACK_FRAME: usize = 640;
 /// How many plans one [`Variants`] remembers.
@@ -57,6 +59,8 @@ pub(crate) struct Slot {
     pub bound: Option<Box<Bound>>,
     /// Where in the frame the scalar lies that an out-parameter points to.
     pub cell: Option<usize>,
+    /// Whether [`FENCE_BYTES`] of zeros follow what an out-parameter points to.
+    pub is_fenced: bool,
     /// Where in the frame a short list of numbers can go, and how many of them.
     pub list_room: Option<(usize, usize)>,
 }
@@ -135,6 +139,16 @@ impl Variants {
 
 impl Plan {
     pub fn new(namespace: &Namespace, signature: Arc<Signature>, variadic: &[&Shape]) -> Result<Self> {
+        Self::with_fences(namespace, signature, variadic, &[])
+    }
+
+    /// Like [`Plan::new`], with a fence after the out-parameters at these `positions`.
+    pub fn with_fences(
+        namespace: &Namespace,
+        signature: Arc<Signature>,
+        variadic: &[&Shape],
+        positions: &[usize],
+    ) -> Result<Self> {
         let types: Vec<Type> = variadic.iter().map(|shape| shape.ty().clone()).collect();
         let real = signature.behind_safecall(namespace.target());
         let omissible = match &real {
@@ -156,7 +170,15 @@ impl Plan {
             signature.params.iter().map(|param| namespace.shape(&param.ty)).chain(variadic.iter().copied());
         let params = signature.params.iter().chain(&extra).zip(shapes).zip(&placement.args);
         let arguments = params.map(|((param, shape), passing)| slot(param, shape, passing, &mut reserve));
-        let arguments: Box<[Slot]> = arguments.collect::<Result<_>>()?;
+        let mut arguments: Box<[Slot]> = arguments.collect::<Result<_>>()?;
+        for &position in positions {
+            let slot = &mut arguments[position];
+            slot.is_fenced = true;
+            // Such a frame is too large for the stack's room, so it starts as zeros.
+            slot.cell = slot.cell.map(|_| reserve(CELL_BYTES + FENCE_BYTES));
+            let items = 1 + FENCE_BYTES.div_ceil(slot.shape().inner().size()?.max(1));
+            slot.length = slot.cell.is_none().then_some(items);
+        }
         let result = Param::new(signature.result.clone());
         let result = slot(&result, namespace.shape(&result.ty), &placement.result, &mut reserve)?;
         let mut plan = Self {
@@ -316,6 +338,7 @@ fn slot(
         length,
         bound: param.bound.clone().map(Box::new),
         cell,
+        is_fenced: false,
         list_room: None,
         may_receive: false,
         is_automation: shape.inner().is_automation(),

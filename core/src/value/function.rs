@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{Failure, Pace};
+use super::Failure;
 use crate::gate::{Threading, Use};
-use crate::process::{Code, Encoding};
+use crate::process::{Code, Encoding, Pace};
 use crate::shape::{Guise, Kept, Namespace, Plan, Shape};
 use crate::types::{Direction, Format, Kind, Name, Signature, Type};
 use crate::{Error, Result, bail, error};
@@ -17,7 +17,7 @@ pub struct Function {
     shape: Kept<Shape>,
     /// What the script stated for it, or for its library.
     blocking: Option<bool>,
-    pace: Pace,
+    pub(crate) pace: Pace,
     /// The number of arguments, if shortcuts alone can make a call; else `usize::MAX`.
     pub(crate) plain_count: usize,
     namespace: Kept<Namespace>,

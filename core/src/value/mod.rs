@@ -8,7 +8,6 @@ mod failure;
 mod function;
 mod integer;
 mod object;
-mod pace;
 mod region;
 
 pub use failure::Failure;
@@ -18,5 +17,3 @@ pub use integer::Integer;
 pub(crate) use object::UNKNOWN_LENGTH;
 pub use object::{Object, Role};
 pub(crate) use region::{PerThread, Region, Resource};
-
-pub(crate) use pace::Pace;

@@ -10,6 +10,8 @@ mod variant;
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub use create::{create, query};
 pub(super) use status::checked;
 pub(crate) use variant::{Temporary, clear, new_variants};
@@ -27,9 +29,6 @@ use crate::value::Function;
 const SHARERS_OF_MEMORY: [&str; 5] =
     [" ole32.dll", " combase.dll", " shell32.dll", " shlwapi.dll", " propsys.dll"];
 
-/// The room after an output that was left out, in case C takes it for an array.
-const SPARE_BYTES: usize = 1024;
-
 /// Calls the function of type `shape` at `code`, which returns an `HRESULT`. What `args` leaves out comes back in its place.
 pub(super) fn call<H: Host>(
     host: H,
@@ -42,14 +41,14 @@ pub(super) fn call<H: Host>(
     let lacking = whole.inputs.checked_sub(args.len()).filter(|&lacking| lacking <= whole.omissible);
     let lacking = if whole.is_safecall { whole.omissible } else { lacking.unwrap_or(0) };
     let make = || {
-        let mut signature = Signature::clone(&whole.signature);
-        for (param, slot) in signature.params.iter_mut().zip(&whole.arguments).rev().take(lacking) {
+        let (mut signature, mut fenced) = (Signature::clone(&whole.signature), Vec::new());
+        for (position, param) in signature.params.iter_mut().enumerate().rev().take(lacking) {
             param.direction = Direction::Out;
             if !whole.is_safecall && !whole.has_bounds && param.may_be_unmarked_array() {
-                param.length = Some(1 + SPARE_BYTES.div_ceil(slot.shape().inner().size()?.max(1)) as u64);
+                fenced.push(position);
             }
         }
-        Plan::new(shape.namespace(), Arc::new(signature), &[])
+        Plan::with_fences(shape.namespace(), Arc::new(signature), &[], &fenced)
     };
     let plan = match lacking > 0 || whole.is_safecall {
         true => whole.variants.find(|plan| plan.inputs + lacking == whole.inputs, make, &mut spare)?,
@@ -77,7 +76,7 @@ impl Function {
         let gives_text =
             self.origin().is_some_and(|origin| SHARERS_OF_MEMORY.iter().any(|dll| origin.ends_with(dll)));
         let guise = Guise { name: self.names().name, has_this: false, raises: true, gives_text };
-        let args: Vec<_> = (0..args.count()).map(|index| args.get(index)).collect();
+        let args: SmallVec<[_; 8]> = (0..args.count()).map(|index| args.get(index)).collect();
         call(host, (self.shape(), self.code), &guise, None, &args)
     }
 }

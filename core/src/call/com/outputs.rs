@@ -10,7 +10,7 @@ use crate::convert::{self, pointer};
 use crate::host::{Arguments, Fact, Host};
 use crate::memory::{Data, Made};
 use crate::process::Place;
-use crate::shape::{Form, Guise, Shape, Slot};
+use crate::shape::{FENCE_BYTES, Form, Guise, Shape, Slot};
 use crate::types::Direction;
 use crate::{Result, error};
 
@@ -22,21 +22,22 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         let this = guise.has_this.then(|| Data::within(&host, self.args.get(0))).flatten();
         status::check(host, guise, self.function.shape(), this, self.frame.value(&plan.result).read())?;
         let outputs = plan.arguments.iter().enumerate().filter(|(_, slot)| slot.direction != Direction::In);
-        // Each is taken before any error is raised, so that none is leaked.
-        let values: SmallVec<[_; 4]> =
-            outputs.map(|(position, slot)| self.output(guise, position, slot)).collect();
-        let mut values = values.into_iter().collect::<Result<SmallVec<[_; 4]>>>()?;
-        if values.len() == 1 {
-            Ok(host.one_result(values.remove(0)))
-        } else {
-            host.many_results(values.into_iter())
+        let mut values = outputs.clone().map(|(position, slot)| self.output(guise, position, slot));
+        if outputs.count() == 1
+            && let Some(only) = values.next()
+        {
+            return only.map(|only| host.one_result(only));
         }
+        // Each is taken before any error is raised, so that none is leaked.
+        let values: SmallVec<[_; 4]> = values.collect();
+        host.many_results(values.into_iter().collect::<Result<SmallVec<[_; 4]>>>()?.into_iter())
     }
 
     fn output(&self, guise: &Guise, position: usize, slot: &Slot) -> Result<H::Owned> {
         let (host, shape) = (self.host, slot.shape().inner());
         let shape = self.asked_interface(position, shape).unwrap_or(shape);
         if let Some(at) = slot.cell {
+            self.check_fence(position, slot, self.frame.place.at(at))?;
             return self.taken(guise, shape, self.frame.place.at(at));
         }
         let made = self.held.iter().find_map(|hold| match hold {
@@ -45,28 +46,28 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
         });
         let Some(made) = made else { return Ok(host.null()) };
         let owns = slot.direction == Direction::Out && (shape.form.is_pointer() || shape.ty().is_variant());
-        let stated = self.function.shape().plan()?.arguments[position].length;
+        self.check_fence(position, slot, *made.site(host))?;
         match made.object().length() {
-            Some(_) if slot.length != stated => self.only_item(guise, position, shape, made),
-            Some(length) if owns => self.list(guise, shape, made, length.min(self.fetched(position))),
-            None if owns => self.taken(guise, shape, *made.site(host)),
+            Some(_) if slot.is_fenced && !shape.ty().is_variant() => {
+                Data::new(host, host.borrow(&made.value), made.object()).index(0)
+            }
+            Some(length) if owns && !slot.is_fenced => {
+                self.list(guise, shape, made, length.min(self.fetched(position)))
+            }
+            _ if owns => self.taken(guise, shape, *made.site(host)),
             _ => self.owned_output(slot, made),
         }
     }
 
-    /// The first item in the room that was made for an output that was left out, if C wrote no other.
-    fn only_item(&self, guise: &Guise, position: usize, shape: &Shape, made: &Made<H>) -> Result<H::Owned> {
-        let (host, place) = (self.host, made.site(self.host).place);
-        let rest = &place.bytes(made.object().size()?)[shape.size()?..];
-        if rest.iter().fold(0, |bits, byte| bits | byte) != 0 {
-            let plan = self.function.shape().plan()?;
+    /// Checks that C wrote only one item at `place`, if that is an output with a fence.
+    #[inline]
+    fn check_fence(&self, position: usize, slot: &Slot, place: Place<'_>) -> Result<()> {
+        let fence = || place.at(slot.shape().inner().known_size()).bytes(FENCE_BYTES);
+        if slot.is_fenced && fence() != [0; FENCE_BYTES] {
             let error = error!(Type, "C wrote more than one item, so it cannot be left out; pass an array");
-            return Err(self.function.at_argument(error, plan, position));
+            return Err(self.function.at_argument(error, self.function.shape().plan()?, position));
         }
-        match shape.form.is_aggregate() && !shape.ty().is_variant() {
-            true => Data::new(host, host.borrow(&made.value), made.object()).index(0),
-            false => self.taken(guise, shape, place),
-        }
+        Ok(())
     }
 
     fn list(&self, guise: &Guise, shape: &Shape, made: &Made<H>, length: usize) -> Result<H::Owned> {
@@ -113,6 +114,9 @@ impl<H: Host, A: Arguments<H>> Returned<'_, '_, H, A> {
     /// The value of type `shape` at `place`, with whatever COM's rules make the caller's to free.
     fn taken(&self, guise: &Guise, shape: &Shape, place: Place<'_>) -> Result<H::Owned> {
         let (host, system, target) = (self.host, System::of(self.host, shape), shape.inner());
+        if shape.form.is_arithmetic() {
+            return convert::load(host, shape, place.into());
+        }
         if shape.ty().is_variant() {
             return system.take_variant(place.address());
         }

@@ -37,7 +37,7 @@ pub(in crate::call) fn checked<H: Host>(
     Ok(host.one_result(status))
 }
 
-#[inline(never)]
+#[inline]
 pub(super) fn check<H: Host>(
     host: H,
     guise: &Guise,
@@ -45,12 +45,21 @@ pub(super) fn check<H: Host>(
     this: Option<Data<'_, H>>,
     status: i32,
 ) -> Result<()> {
-    if status >= 0 {
-        return Ok(());
-    }
+    if status >= 0 { Ok(()) } else { Err(failure(host, guise, function, this, status)) }
+}
+
+#[cold]
+#[inline(never)]
+fn failure<H: Host>(
+    host: H,
+    guise: &Guise,
+    function: &Shape,
+    this: Option<Data<'_, H>>,
+    status: i32,
+) -> Error {
     let label =
         guise.name.as_ref().map_or_else(|| format!("function '{function}'"), |name| format!("{name}()"));
-    Err(System::of(host, function).failure(&label, status, this))
+    System::of(host, function).failure(&label, status, this)
 }
 
 impl<H: Host> System<'_, H> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use typed::{Lane, Work};
 
 use super::abroad::{Copied, Trip};
-use super::frame::{Frame, Room};
+use super::frame::{Frame, Room, Spill};
 use super::held::Held;
 use super::results::Returned;
 use super::run;
@@ -75,7 +75,7 @@ pub fn map<H: Host>(
     if columns.len() != plan.inputs {
         return Err(function.wrong_count(columns.len()));
     }
-    let (mut room, mut spill, mut held) = (Room::new(), Vec::new(), Held::new(&host));
+    let (mut room, mut spill, mut held) = (Room::new(), Spill::new(), Held::new(&host));
     let frame = room.frame(plan, &mut spill);
     let (mut inputs, mut rows) = (Vec::new(), None);
     for (position, (slot, &value)) in plan.arguments.iter().zip(columns).enumerate() {

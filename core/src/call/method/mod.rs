@@ -13,8 +13,8 @@ use super::com::{self, reference};
 use super::routes::{Plain, Route};
 use crate::host::{Arguments, Host, type_mismatch};
 use crate::memory::Data;
-use crate::process::{Code, Key, Pin};
-use crate::shape::{Action, Chore, Kept, Method, Namespace, Overload, Quick, Shape};
+use crate::process::{Code, Key, Pace, Pin};
+use crate::shape::{Action, Chore, Kept, Method, Namespace, Overload, Plan, Quick, Shape};
 use crate::types::{Dispatch, Signature};
 use crate::value::{Function, Role};
 use crate::{Result, bail};
@@ -52,7 +52,7 @@ impl Method {
     /// Calls it. The first of `args` is its object.
     #[inline(always)]
     pub fn call<H: Host>(&self, host: H, args: impl Arguments<H>) -> Result<H::Results> {
-        let quick = self.quick.get().filter(|quick| args.count() == quick.plan.get().plain_count());
+        let quick = self.quick.get().filter(|_| args.count() > 0);
         let Some((quick, this)) = quick.and_then(|quick| Some((quick, Data::within(&host, args.get(0))?)))
         else {
             return self.call_slowly(host, args);
@@ -65,15 +65,31 @@ impl Method {
         if code.address() != overload.known_code.load(Relaxed) {
             return self.call_slowly(host, args);
         }
+        if args.count() != quick.plan.get().plain_count() {
+            return call_found(
+                host,
+                overload,
+                (quick.function.get(), quick.plan.get(), code),
+                this,
+                &all_of(args),
+            );
+        }
+        let pace =
+            (H::HAS_COSTLY_LOCK && code.address() == quick.first.0.address()).then_some(&quick.first.1);
         let results = Function::lend_as(
             (quick.function.get(), quick.plan.get(), code),
             &overload.guise,
             #[inline(always)]
-            |function| match args.count() {
-                1 => Plain::<1, 1>::call(function, host, args),
-                2 => Plain::<2, 2>::call(function, host, args),
-                3 => Plain::<3, 3>::call(function, host, args),
-                _ => function.call(host, args),
+            |function| {
+                pace.inspect(|pace| function.pace.follow(pace));
+                let results = match args.count() {
+                    1 => Plain::<1, 1>::call(function, host, args),
+                    2 => Plain::<2, 2>::call(function, host, args),
+                    3 => Plain::<3, 3>::call(function, host, args),
+                    _ => function.call(host, args),
+                };
+                pace.inspect(|pace| pace.follow(&function.pace));
+                results
             },
         )?;
         if overload.guise.raises {
@@ -127,7 +143,8 @@ impl Method {
         let this = this_of(&host, &overloads[0], args)?;
         let overload = choice::choose(host, overloads, args)?;
         let (declared, methods) = (&overload.declared, overload.class.get().methods());
-        let counts = declared.slot().filter(|_| methods.is_some_and(|it| it.is_counted) && args.len() == 1);
+        let counted = declared.slot().filter(|_| methods.is_some_and(|it| it.is_counted));
+        let counts = counted.filter(|_| args.len() == 1);
         if counts == Some(reference::RELEASE)
             && let Some(left) = reference::before_release(this)?
         {
@@ -152,21 +169,32 @@ impl Method {
         let args: SmallVec<[_; 8]> =
             args.iter().copied().chain(flag.as_ref().map(|it| host.borrow(it))).collect();
         let is_special =
-            declared.is_destructor() || matches!(counts, Some(reference::ADD | reference::RELEASE));
-        if let Some(offset) = offset.filter(|_| overloads.len() == 1 && plan.is_plain && !is_special) {
+            declared.is_destructor() || matches!(counted, Some(reference::ADD | reference::RELEASE));
+        if let Some(offset) = offset.filter(|_| overloads.len() == 1 && !is_special) {
             let (overload, function, plan) = (Kept::new(overload), Kept::new(function), Kept::new(plan));
-            self.quick.get_or_init(|| Quick { overload, function, plan, offset, word });
+            let first = (code, Pace::new(function.get().namespace().blocking));
+            self.quick.get_or_init(|| Quick { overload, function, plan, offset, word, first });
         }
-        let results = match overload.guise.raises {
-            true => com::call(host, (function, code), &overload.guise, Some(this), &args)?,
-            false => {
-                Function::lend_as((function, plan, code), &overload.guise, |it| it.call(host, &args[..]))?
-            }
-        };
+        let results = call_found(host, overload, (function, plan, code), this, &args)?;
         if counts == Some(reference::ADD) {
             host.scoped(|| reference::note_added(this))?;
         }
         Ok(results)
+    }
+}
+
+/// Calls the `code` that was found for `overload` of `this`.
+#[inline(never)]
+fn call_found<H: Host>(
+    host: H,
+    overload: &Overload,
+    (function, plan, code): (&Shape, &Plan, Code),
+    this: Data<'_, H>,
+    args: &[H::Value],
+) -> Result<H::Results> {
+    match overload.guise.raises {
+        true => com::call(host, (function, code), &overload.guise, Some(this), args),
+        false => Function::lend_as((function, plan, code), &overload.guise, |it| it.call(host, args)),
     }
 }
 

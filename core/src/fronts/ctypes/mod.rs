@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 pub use outline::{Outline, Spelling};
 
-use crate::call::frame::Room;
+use crate::call::frame::{Room, Spill};
 use crate::host::Host;
 use crate::policy::Policy;
 use crate::process::{Code, OpenOptions, Origin, Place, Process};
@@ -275,7 +275,7 @@ impl<'a> Prototype<'a> {
         mut given: impl FnMut(usize) -> Option<Given<H::Value>>,
         read: impl FnOnce(Returned<'_>) -> Result<H::Owned>,
     ) -> Result<Option<H::Owned>> {
-        let (mut spare, mut room, mut spill) = (None, Room::new(), Vec::new());
+        let (mut spare, mut room, mut spill) = (None, Room::new(), Spill::new());
         let make = || self.plan(count, types);
         let plan = match (types, &self.plain_plans) {
             (Some(types), _) => self.other_plans.find(|plan| plan.takes(0, types), make, &mut spare)?,

@@ -21,6 +21,12 @@ impl Pace {
         Self(AtomicU32::new(stated.map_or(RELEASES + CALLS_BEFORE_PROOF, u32::from)))
     }
 
+    /// Goes on from where `other` is.
+    #[inline(always)]
+    pub fn follow(&self, other: &Self) {
+        self.0.store(other.0.load(Relaxed), Relaxed);
+    }
+
     /// Whether the next call is to let other threads run.
     #[inline(always)]
     pub fn releases(&self, is_short: impl FnOnce() -> bool) -> bool {
