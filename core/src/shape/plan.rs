@@ -227,7 +227,9 @@ impl Plan {
         {
             let target = slot.shape().inner();
             let is_receiver = !target.is_const && (target.form == Form::Void || target.has_pointers());
-            slot.may_receive = is_receiver && lenders > usize::from(lends(slot));
+            // By COM's rules, an object copies what it keeps.
+            slot.may_receive =
+                is_receiver && !slot.shape().is_interface() && lenders > usize::from(lends(slot));
             self.has_receivers |= slot.may_receive;
         }
     }
