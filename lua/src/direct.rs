@@ -1,4 +1,4 @@
-//! The stack of Lua 5.4 and 5.5, read and written in place.
+//! The stack of Lua 5.4 and 5.5, read and written in place, and the lists of 5.4.
 //!
 //! A call into Lua's API costs as much as converting the value does, so the commonest operations skip
 //! it. That takes knowledge of a few of Lua's private structs. [`verify`] checks all of it against the
@@ -28,6 +28,7 @@ const fn tag(kind: c_int, variant: u8, is_collected: bool) -> u8 {
 const INTEGER: u8 = tag(ffi::LUA_TNUMBER, 0, false);
 const FLOAT: u8 = tag(ffi::LUA_TNUMBER, 1, false);
 const SHORT_STRING: u8 = tag(ffi::LUA_TSTRING, 0, true);
+const TABLE: u8 = tag(ffi::LUA_TTABLE, 0, true);
 const USERDATA: u8 = tag(ffi::LUA_TUSERDATA, 0, true);
 
 /// The start of `lua_State`.
@@ -67,6 +68,14 @@ struct ShortString {
     header: [u8; 11],
     length: u8,
     hash_and_chain: [u8; 12],
+}
+
+/// The start of `Table` in Lua 5.4. It may have more items than it counts.
+#[repr(C)]
+struct Table {
+    header: [u8; 12],
+    count: u32,
+    items: *const TValue,
 }
 
 /// A pointer, padded to Lua's largest alignment.
@@ -116,6 +125,16 @@ impl TValue {
         let string = self.bits as *const ShortString;
         (self.tag == SHORT_STRING)
             .then(|| unsafe { std::slice::from_raw_parts(string.add(1).cast(), (*string).length.into()) })
+    }
+
+    /// A table's item at `index`, if it plainly has one.
+    #[inline(always)]
+    pub fn item(self, index: c_int) -> Option<Self> {
+        let (table, position) = (self.bits as *const Table, index.cast_unsigned().wrapping_sub(1));
+        let is_inside = cfg!(feature = "lua54") && self.tag == TABLE && position < unsafe { (*table).count };
+        let item = is_inside.then(|| unsafe { *(*table).items.add(position as usize) })?;
+        // An empty place is a variant of `nil` that must not reach the stack.
+        (item.kind() != ffi::LUA_TNIL).then_some(item)
     }
 
     /// The memory and the metatable of a full userdata.
@@ -240,15 +259,22 @@ unsafe extern "C-unwind" fn probe(raw: *mut lua_State) -> c_int {
         ffi::lua_newtable(raw);
         let metatable = ffi::lua_topointer(raw, -1);
         ffi::lua_setmetatable(raw, -2);
+        ffi::lua_createtable(raw, 2, 0);
+        ffi::lua_pushinteger(raw, 9);
+        ffi::lua_rawseti(raw, -2, 2);
         let upvalue = ffi::lua_touserdata(raw, ffi::lua_upvalueindex(1));
+        let has_list = |list: TValue| {
+            (*(list.bits as *const Table)).count == 2 && list.item(2).and_then(TValue::int) == Some(9)
+        };
         // Each test makes the reads of the next one safe.
-        let agrees = (*stack.0).top == bottom.wrapping_add(4)
-            && stack.height() == 4
-            && stack.room() == ffi::LUA_MINSTACK - 4
+        let agrees = (*stack.0).top == bottom.wrapping_add(5)
+            && stack.height() == 5
+            && stack.room() == ffi::LUA_MINSTACK - 5
             && stack.get(1).and_then(TValue::int) == Some(-7)
             && stack.get(2).and_then(TValue::float) == Some(0.5)
             && stack.get(3).and_then(|value| value.short_string()) == Some(b"probe")
             && stack.get(4).and_then(TValue::userdata) == Some((memory, metatable))
+            && (!cfg!(feature = "lua54") || stack.get(5).is_some_and(has_list))
             && stack.first_upvalue() == upvalue;
         PROBED.call_once(|| IS_VERIFIED = agrees);
     }

@@ -224,6 +224,20 @@ unsafe impl Host for Lua {
         Ok(())
     }
 
+    #[inline(always)]
+    fn all_items(self, list: Value, most: usize, mut accept: impl FnMut(usize, Value) -> bool) -> bool {
+        let count = (self.kind(list) == Kind::Table).then(|| self.item_count(list)).flatten();
+        count.is_some_and(|count| {
+            count <= most
+                && (0..count).all(|index| {
+                    self.get_item(list, index as c_int + 1);
+                    let is_accepted = accept(index, TOP);
+                    self.pop(1);
+                    is_accepted
+                })
+        })
+    }
+
     fn each_entry(self, table: Value, visit: impl FnMut(Value, Value) -> Result<()>) -> Result<()> {
         self.try_for_each(table, visit)
     }

@@ -378,7 +378,10 @@ impl Lua {
     /// Pushes `table[index]`.
     #[inline(always)]
     pub fn get_item(self, table: Value, index: c_int) {
-        unsafe { ffi::lua_rawgeti(self.raw, table, index.into()) };
+        match self.direct().and_then(|stack| Some((stack, stack.get(table)?.item(index)?))) {
+            Some((stack, item)) => stack.push(item),
+            None => _ = unsafe { ffi::lua_rawgeti(self.raw, table, index.into()) },
+        }
     }
 
     /// Like [`Lua::get_item`] for any integer, with the table on top.

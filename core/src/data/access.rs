@@ -39,7 +39,14 @@ impl<H: Host> Data<'_, H> {
     /// The `value` of a box or a variable.
     #[inline(always)]
     pub fn contents(self) -> Result<H::Owned> {
-        if self.role == Role::Array { Ok(self.host.own(self.value)) } else { self.read(0, self.target()) }
+        let shape = self.target();
+        match self.role {
+            Role::Array => Ok(self.host.own(self.value)),
+            Role::Single if shape.form == Form::Record => {
+                self.check_access(0, shape.size()?).map(|_| self.host.own(self.value))
+            }
+            _ => self.read(0, shape),
+        }
     }
 
     /// Writes what [`Data::contents`] reads.

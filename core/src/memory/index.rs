@@ -200,7 +200,7 @@ impl Index<'_> {
             return None;
         }
         // The runs before the last link do not depend on it.
-        match position + 1 == self.head.count && position % 2 == 0 {
+        match position + 1 == self.head.count && position.is_multiple_of(2) {
             true => self.head.count = position,
             false => self.retain(|other, _| other != position),
         }
