@@ -121,7 +121,8 @@ def test_a_c_thread_keeps_its_state_until_it_ends(lib):
 
 @pytest.mark.parametrize(
     ("function", "kilobytes"),
-    [("apply", size) for size in (256, 512, 2048)] + [("apply_in_large_frame", size) for size in (2048, 2176, 2304)],
+    [("apply", size) for size in (256, 512, 2048)]
+    + [("apply_in_large_frame", size) for size in (2048, 2176, 2304)],
 )
 def test_endless_recursion_through_c_is_an_error_on_any_stack(script, function, kilobytes):
     done = script(f"""
