@@ -21,7 +21,7 @@ impl Containers for Lua {
                 Ok(())
             })?;
         }
-        Ok(Owned::Pushed(table))
+        Ok(Owned::at(table))
     }
 
     fn new_map<'n, T>(
@@ -37,6 +37,6 @@ impl Containers for Lua {
                 Ok(())
             })?;
         }
-        Ok(Owned::Pushed(table))
+        Ok(Owned::at(table))
     }
 }

@@ -125,7 +125,7 @@ impl Control for Lua {
     fn resolve(self, root: &Root) -> Option<Owned> {
         self.push_table(Table::Functions);
         self.get_from_top(root.serial);
-        self.given(self.top()).or_else(|| self.finalized_function(root.serial)).map(Owned::Pushed)
+        self.given(self.top()).or_else(|| self.finalized_function(root.serial)).map(Owned::at)
     }
 
     fn implicit_callback(
@@ -159,7 +159,7 @@ impl Control for Lua {
         self.push(callback);
         self.replace(height + 1);
         self.set_height(height + 1);
-        Ok(Owned::Pushed(height + 1))
+        Ok(Owned::at(height + 1))
     }
 
     #[inline(always)]

@@ -82,6 +82,8 @@ pub(crate) use {entry, finalizer, stand_in};
 const TAIL_CALL: c_int = -1;
 /// In place of a number of results: see [`stand_in`].
 pub const DELEGATE: c_int = -2;
+/// In place of a number of results: an error is on top of the stack.
+const FAILED: c_int = -3;
 
 /// Makes the call that a body has left to its shim, if it has. Errors pass through as they are, and so do yields.
 ///
@@ -157,10 +159,17 @@ pub unsafe fn context(raw: *mut lua_State) -> Lua {
 /// Lua called the caller, which owns nothing.
 #[inline(always)]
 pub unsafe fn run(lua: Lua, body: impl FnOnce(Lua) -> Returns) -> c_int {
-    let attempt = || if lua.state.is_open() { body(lua) } else { Err(closed()) };
+    // A whole `Result` would leave through memory, where the processor waits for its parts.
+    let attempt = || {
+        let outcome = if lua.state.is_open() { body(lua) } else { Err(closed()) };
+        outcome.unwrap_or_else(|error| {
+            push_error(lua, error);
+            FAILED
+        })
+    };
     match catch_unwind(AssertUnwindSafe(attempt)) {
-        Ok(Ok(results)) => return results,
-        Ok(Err(error)) => push_error(lua, error),
+        Ok(FAILED) => {}
+        Ok(results) => return results,
         Err(panic) if panic.is::<Thrown>() => {}
         Err(panic) => push_error(lua, explain(lua, panic)),
     }

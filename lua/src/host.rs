@@ -17,13 +17,24 @@ use crate::state::Table;
 use crate::tag::Tag;
 
 /// A value that the core made. Numbers wait outside the stack until they are needed there.
+///
+/// Each kind holds a whole word, so that it travels in two registers.
 #[derive(Clone, Copy)]
 pub enum Owned {
     Nil,
-    Bool(bool),
+    Bool(i64),
     Int(i64),
-    Float(f64),
-    Pushed(Value),
+    /// Its bits.
+    Float(i64),
+    Pushed(i64),
+}
+
+impl Owned {
+    /// A `value` on the stack.
+    #[inline(always)]
+    pub fn at(value: Value) -> Self {
+        Self::Pushed(value.into())
+    }
 }
 
 impl Lua {
@@ -31,17 +42,17 @@ impl Lua {
     pub fn push_owned(self, value: Owned) {
         match value {
             Owned::Nil => self.push_nil(),
-            Owned::Bool(value) => self.push_bool(value),
+            Owned::Bool(value) => self.push_bool(value != 0),
             Owned::Int(value) => self.push_int(value),
-            Owned::Float(value) => self.push_float(value),
-            Owned::Pushed(value) => self.push(value),
+            Owned::Float(bits) => self.push_float(f64::from_bits(bits.cast_unsigned())),
+            Owned::Pushed(value) => self.push(value as Value),
         }
     }
 
     /// The value that was pushed last.
     #[inline(always)]
     pub fn pushed(self) -> Owned {
-        Owned::Pushed(self.top())
+        Owned::at(self.top())
     }
 
     /// The number of items in a table whose keys are all positions. A hole is a `nil` item.
@@ -242,8 +253,9 @@ unsafe impl Host for Lua {
         self.try_for_each(table, visit)
     }
 
+    #[inline]
     fn recall(self, table: Value, key: Value) -> Result<Option<Owned>> {
-        Ok(self.get_entry(table, key).map(Owned::Pushed))
+        Ok(self.get_entry(table, key).map(Owned::at))
     }
 
     fn remember(self, table: Value, key: Value, value: Value) -> Result<()> {
@@ -260,7 +272,7 @@ unsafe impl Host for Lua {
     #[inline(always)]
     fn borrow(self, owned: &Owned) -> Value {
         if let Owned::Pushed(value) = *owned {
-            return value;
+            return value as Value;
         }
         self.push_owned(*owned);
         self.top()
@@ -278,7 +290,7 @@ unsafe impl Host for Lua {
 
     #[inline(always)]
     fn new_bool(self, value: bool) -> Owned {
-        Owned::Bool(value)
+        Owned::Bool(value.into())
     }
 
     #[inline(always)]
@@ -297,7 +309,7 @@ unsafe impl Host for Lua {
 
     #[inline(always)]
     fn new_float(self, value: f64) -> Result<Owned> {
-        Ok(Owned::Float(value))
+        Ok(Owned::Float(value.to_bits().cast_signed()))
     }
 
     fn new_complex(self, _: f64, _: f64) -> Result<Option<Owned>> {
@@ -338,7 +350,7 @@ unsafe impl Host for Lua {
 
     #[inline(always)]
     fn first_result(self, count: c_int) -> Owned {
-        if count == 0 { Owned::Nil } else { Owned::Pushed(self.top() + 1 - count) }
+        if count == 0 { Owned::Nil } else { Owned::at(self.top() + 1 - count) }
     }
 
     fn new_type(self, ty: TypeRef<'_>) -> Result<Owned> {
@@ -383,7 +395,7 @@ unsafe impl Host for Lua {
         }
         self.push_metatable_for(tag, shape.namespace());
         self.set_metatable(value);
-        Ok((Owned::Pushed(value), room))
+        Ok((Owned::at(value), room))
     }
 
     /// Scripts read `a.b.x` and then `a.b.y`, and finding the view again costs a fifth of making it.
@@ -405,11 +417,12 @@ unsafe impl Host for Lua {
         Ok(made)
     }
 
+    #[inline(always)]
     fn link(self, holder: Option<Value>, key: usize) -> Result<Option<Owned>> {
         Ok(self.existing_links(holder).and_then(|links| {
             self.push_key(key);
             self.get(links);
-            self.given(self.top()).map(Owned::Pushed)
+            self.given(self.top()).map(Owned::at)
         }))
     }
 
@@ -417,7 +430,7 @@ unsafe impl Host for Lua {
         // Few links come alone: a destructor has its subject, and a pointer its index.
         let links = self.links(holder, 4);
         self.push_key(key);
-        self.push_owned(value.map_or(Owned::Nil, Owned::Pushed));
+        self.push_owned(value.map_or(Owned::Nil, Owned::at));
         self.set(links);
         self.pop(1);
         Ok(())

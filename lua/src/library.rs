@@ -128,7 +128,7 @@ pub fn resolver_of(lua: Lua, library: Value) -> Option<Value> {
 pub fn publish(lua: Lua, library: Library, metamethods: Entries, methods: Entries) -> i32 {
     let (library, metatable) = lua.push_library(library, metamethods);
     forget_names(lua, library, metatable, methods);
-    lua.one_result(Owned::Pushed(library))
+    lua.one_result(Owned::at(library))
 }
 
 /// Starts a library's tables of names afresh.
@@ -235,7 +235,7 @@ fn next_name(lua: Lua) -> Returns {
         lua.set_item(pending, position);
         // A header also declares what this library lacks, and macros that are no values.
         if let Ok(value) = value_of(lua, library, 1, None) {
-            return lua.many_results([Owned::Pushed(1), value].into_iter());
+            return lua.many_results([Owned::at(1), value].into_iter());
         }
     }
     Ok(0)

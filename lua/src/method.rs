@@ -91,7 +91,7 @@ impl Lua {
         if !self.try_index(&[object, self.top()]) {
             return Err(self.pop_error());
         }
-        Ok(self.given(self.top()).map(Owned::Pushed))
+        Ok(self.given(self.top()).map(Owned::at))
     }
 }
 

@@ -353,7 +353,7 @@ unsafe impl Host for Py3 {
         data::allocate(self, shape, size, ownership)
     }
 
-    #[inline]
+    #[inline(always)]
     fn link(self, holder: Option<Value>, key: usize) -> Result<Option<Owned>> {
         data::links::get(self, holder, key).script(self)
     }

@@ -7,7 +7,7 @@ use crate::shape::{Named, Namespace, Shape};
 
 impl Namespace {
     /// The type that a script value names: C text or a type object.
-    #[inline]
+    #[inline(always)]
     pub fn resolve<'a, H: Host>(&'a self, host: &'a H, value: H::Value) -> Result<Named<'a>> {
         match host.inspect(value)? {
             Fact::Type(ty) => self.govern(ty).map(Named::Lasting),
@@ -17,6 +17,7 @@ impl Namespace {
     }
 
     /// The type that a script value names or, if it is C data or a C function, has.
+    #[inline]
     pub fn type_of<'a, H: Host>(&'a self, host: &'a H, value: H::Value) -> Result<Named<'a>> {
         match host.inspect(value)? {
             Fact::Object(object) => self.govern(object.ty()).map(Named::Lasting),

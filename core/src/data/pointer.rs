@@ -18,14 +18,23 @@ pub fn cast_named<H: Host>(
     value: H::Value,
 ) -> Result<H::Owned> {
     let own = host.text(ty).and_then(|_| host.object(value)).map(|object| object.shape().namespace().root());
-    let own = own.filter(|own| own.origin.is_some() && own.gate.is_open()).map(|own| own.resolve(&host, ty));
-    cast(host, own.filter(Result::is_ok).unwrap_or_else(|| namespace.resolve(&host, ty))?.get(), value)
+    if let Some(own) = own.filter(|own| own.origin.is_some() && own.gate.is_open())
+        && let Ok(known) = own.resolve(&host, ty)
+    {
+        return cast(host, known.get(), value);
+    }
+    cast(host, namespace.resolve(&host, ty)?.get(), value)
 }
 
 /// The C cast. A pointer keeps the owner and bounds of what it was made from, and an integer wraps.
 pub fn cast<H: Host>(host: H, ty: TypeRef<'_>, value: H::Value) -> Result<H::Owned> {
     let shape = ty.shape;
+    let is_local =
+        |data: &Data<'_, H>| !shape.is_remote && !data.target().is_remote && data.role != Role::Number;
     let result = match shape.form {
+        Form::Pointer if let Some(data) = Data::within(&host, value).filter(is_local) => {
+            data.check_open().and_then(|()| Object::pointer(shape, data.address).publish(host, data.owner()))
+        }
         Form::Pointer => cast_to_pointer(host, shape, value),
         Form::Text => cast_to_pointer(host, shape.inner().pointer(), value).and_then(|pointer| {
             host.object(host.borrow(&pointer))
@@ -64,6 +73,7 @@ fn cast_number<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Ow
     }
 }
 
+#[inline(never)]
 fn cast_to_pointer<H: Host>(host: H, shape: &Shape, value: H::Value) -> Result<H::Owned> {
     let fact = host.inspect(value)?;
     let shape = abroad::shape_for_cast(shape, fact)?;

@@ -272,6 +272,7 @@ pub unsafe trait Host: Control + Containers {
         Ok(())
     }
     /// Runs `change` while no other thread is in here for the same owner.
+    #[inline(always)]
     fn with_links<R>(self, _holder: Self::Value, change: impl FnOnce() -> R) -> R {
         change()
     }

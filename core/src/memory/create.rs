@@ -8,7 +8,7 @@ use super::{Data, Owner, Site, callback, links};
 use crate::gate::Gate;
 use crate::host::{Host, Ownership};
 use crate::process::{Place, Variable};
-use crate::shape::{Shape, TypeRef};
+use crate::shape::{Member, Shape, TypeRef};
 use crate::value::{Object, PerThread, Region, Resource, Role, UNKNOWN_LENGTH};
 use crate::{Result, bail};
 
@@ -178,10 +178,16 @@ pub(crate) fn variable<H: Host>(host: H, ty: TypeRef<'_>, found: Variable) -> Re
 }
 
 /// Like [`zeroed`], with room for `tail` elements of a flexible array member.
+#[inline(always)]
 pub(crate) fn with_tail<H: Host>(host: H, ty: TypeRef<'_>, tail: Option<usize>) -> Result<Made<H>> {
-    let (Some(length), Some(member)) = (tail, tail.and_then(|_| ty.shape.fields().ok()?.flexible())) else {
-        return zeroed(host, ty);
-    };
+    match tail.and_then(|length| Some((ty.shape.fields().ok()?.flexible()?, length))) {
+        Some((member, length)) => with_elements(host, ty, member, length),
+        None => zeroed(host, ty),
+    }
+}
+
+#[inline(never)]
+fn with_elements<H: Host>(host: H, ty: TypeRef<'_>, member: &Member, length: usize) -> Result<Made<H>> {
     let footprint = ty.footprint()?;
     let size = member.shape().inner().size()?.saturating_mul(length).saturating_add(member.offset);
     let object = Object { length: length.min(UNKNOWN_LENGTH - 1), ..Object::at(ty, 0) };

@@ -133,7 +133,7 @@ impl Index<'_> {
     }
 
     /// Whether a link that is there already does all that `new` would do for a pointer to `address`.
-    #[inline]
+    #[inline(always)]
     pub fn has(&self, new: &Link, address: usize) -> bool {
         let essence = |link: &Link| (link.start, link.end, link.identity, link.anchor);
         self.find(address).is_some_and(|found| essence(&self.links[found]) == essence(new))

@@ -36,19 +36,16 @@ struct Holder<'a, H: Host> {
 }
 
 impl<'a, H: Host> Holder<'a, H> {
-    /// The holder for memory that was reached through `owner`. A variable's is made only if it `is_needed`.
+    /// The holder for memory from `new`, which is its own.
     #[inline(always)]
-    fn of(host: &'a H, owner: Owner<'a, H>, is_needed: bool) -> Result<Option<Self>> {
-        match owner.region.resource {
-            Resource::Inline | Resource::Heap(_) => {
-                Ok(Some(Self { host, owner, entrance: owner.region, _found: None }))
-            }
-            _ => Self::of_unusual(host, owner, is_needed),
-        }
+    fn own(host: &'a H, owner: Owner<'a, H>) -> Option<Self> {
+        let is_own = matches!(owner.region.resource, Resource::Inline | Resource::Heap(_));
+        is_own.then_some(Self { host, owner, entrance: owner.region, _found: None })
     }
 
+    /// The holder for memory that was reached through `owner`. A variable's is made only if it `is_needed`.
     #[inline(never)]
-    fn of_unusual(host: &'a H, mut owner: Owner<'a, H>, is_needed: bool) -> Result<Option<Self>> {
+    fn of(host: &'a H, mut owner: Owner<'a, H>, is_needed: bool) -> Result<Option<Self>> {
         let (entrance, mut found) = (owner.region, None);
         while owner.region.is_alias {
             found = match owner.region.resource {
@@ -155,8 +152,37 @@ impl<'a, H: Host> Holder<'a, H> {
         calls(self.entrance) + through_owner > own
     }
 
+    /// The pointer at `site`, and what is kept alive for it.
+    #[inline(always)]
+    fn read(&self, site: Site<'_, H>) -> Result<(usize, Option<H::Owned>)> {
+        self.host.with_links(
+            self.owner.value,
+            #[inline(always)]
+            || {
+                let address = site.read_address();
+                Ok((address, self.target(address)?))
+            },
+        )
+    }
+
+    /// Stores the pointer `address` at `site`, and keeps `target` alive for it.
+    #[inline(always)]
+    fn write(&self, site: Site<'_, H>, address: usize, target: Option<H::Value>) -> Result<()> {
+        if H::EXCLUSIVE && self.is_unchanged_by(site, address, target) {
+            site.write_address(address);
+            return Ok(());
+        }
+        // One use is the store itself.
+        drop(
+            self.host.with_links(self.owner.value, || {
+                self.link(site, address, target, true, self.is_in_call(1))
+            })?,
+        );
+        self.settle(1)
+    }
+
     /// What keeps the memory at `address` alive.
-    #[inline]
+    #[inline(always)]
     fn target(&self, address: usize) -> Result<Option<H::Owned>> {
         let key = self.with_index(|index| Some(index.links[index.find(address)?].key)).flatten();
         key.map_or(Ok(None), |key| self.host.link(Some(self.owner.value), key))
@@ -254,7 +280,7 @@ impl<'a, H: Host> Holder<'a, H> {
 }
 
 /// The link for a pointer to `address`, stored at `site`. A `target` that is no C data is a script function.
-#[inline]
+#[inline(always)]
 fn link_for(target: Option<&Object>, site: usize, address: usize) -> Link {
     let Some(region) = target.and_then(Object::region) else {
         return Link { start: address, end: address, ..Link::default() };
@@ -351,31 +377,33 @@ impl<H: Host> Site<'_, H> {
         address: usize,
         target: Option<H::Value>,
     ) -> Result<()> {
-        let Some(holder) = Holder::of(&host, owner, target.is_some())? else {
-            self.write_address(address);
-            return Ok(());
-        };
-        if H::EXCLUSIVE && holder.is_unchanged_by(self, address, target) {
-            self.write_address(address);
-            return Ok(());
+        if let Some(holder) = Holder::own(&host, owner) {
+            return holder.write(self, address, target);
         }
-        // One use is the store itself.
-        drop(host.with_links(holder.owner.value, || {
-            holder.link(self, address, target, true, holder.is_in_call(1))
-        })?);
-        holder.settle(1)
+        match Holder::of(&host, owner, target.is_some())? {
+            Some(holder) => holder.write(self, address, target),
+            None => {
+                self.write_address(address);
+                Ok(())
+            }
+        }
     }
 
     /// The pointer stored here, and what is kept alive for it.
     #[inline(always)]
     pub fn read_pointer(self, host: H) -> Result<(usize, Option<H::Owned>)> {
-        let Some(holder) = self.owner.map_or(Ok(None), |owner| owner.holder(&host))? else {
+        let Some(owner) = self.owner.filter(|owner| owner.region.has_links.load(Relaxed)) else {
             return Ok((self.read_address(), None));
         };
-        host.with_links(holder.owner.value, || {
-            let address = self.read_address();
-            Ok((address, holder.target(address)?))
-        })
+        match Holder::own(&host, owner) {
+            Some(holder) => holder.read(self),
+            None => self.read_through(host, owner),
+        }
+    }
+
+    #[inline(never)]
+    fn read_through(self, host: H, owner: Owner<'_, H>) -> Result<(usize, Option<H::Owned>)> {
+        owner.holder(&host)?.map_or_else(|| Ok((self.read_address(), None)), |holder| holder.read(self))
     }
 
     /// Links what `find` gives for each pointer in `source`, which is or will be the contents of this site. Only

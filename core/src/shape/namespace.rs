@@ -349,7 +349,7 @@ impl Namespace {
     }
 
     /// The same type, under this namespace's policy and in its library's process.
-    #[inline]
+    #[inline(always)]
     pub fn govern<'a>(&'a self, ty: TypeRef<'a>) -> Result<TypeRef<'a>> {
         // With no library of its own, callbridge's own API leaves a type in its process.
         let may_stay = || self.root().origin.is_none() || ty.shape.process().id() == self.process.id();

@@ -37,7 +37,7 @@ impl Lua {
         let size = self.top();
         let (first, payload) = (size - 2, size - 1);
         let Some(ty) = self.as_type(first).filter(|_| self.is_host_data(payload)) else {
-            return Ok(self.given(first).map(Owned::Pushed));
+            return Ok(self.given(first).map(Owned::at));
         };
         if ty.shape.form.is_arithmetic() {
             return foreign::number(self, ty.shape, self.host_bytes(payload, ty.shape.size()?)).map(Some);

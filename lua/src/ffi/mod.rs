@@ -180,7 +180,7 @@ fn set_callback(lua: Lua) -> Returns {
         return Err(mismatch(lua, "a function", function));
     }
     match callback::function(Data::of(&lua, made)?)? {
-        Some(Owned::Pushed(stand_in)) if lua.redirect(stand_in, function) => Ok(0),
+        Some(stand_in) if lua.redirect(lua.borrow(&stand_in), function) => Ok(0),
         _ => Err(mismatch(lua, "a callback that cast made", made)),
     }
 }
@@ -195,7 +195,7 @@ fn gc(lua: Lua) -> Returns {
     if lua.given(data).is_some() {
         metatype::set_finalizer(lua, data, lua.given(finalizer))?;
     }
-    Ok(lua.one_result(Owned::Pushed(data)))
+    Ok(lua.one_result(Owned::at(data)))
 }
 
 fn optional_count(lua: Lua, value: Value) -> Result<Option<usize>> {

@@ -50,7 +50,7 @@ fn is_cdata(lua: Lua, value: Value) -> bool {
 
 /// The second capture is the string "cdata".
 fn type_name(lua: Lua) -> Returns {
-    Ok(if is_cdata(lua, 1) { lua.one_result(Owned::Pushed(captured(1))) } else { DELEGATE })
+    Ok(if is_cdata(lua, 1) { lua.one_result(Owned::at(captured(1))) } else { DELEGATE })
 }
 
 fn to_number(lua: Lua) -> Returns {
@@ -78,7 +78,7 @@ fn to_number(lua: Lua) -> Returns {
                     lua.set_field(numbers, &name);
                     number
                 },
-                Owned::Pushed,
+                Owned::at,
             )
         }
         _ => return Ok(DELEGATE),
@@ -168,7 +168,7 @@ fn translate_chunk(lua: Lua) -> Returns {
     lua.state.translated.borrow_mut().insert(name.unwrap_or_default().into());
     match translate::translate(lua.bytes(source, "source code")?) {
         Some(text) => Ok(lua.one_result(lua.new_bytes(&text)?)),
-        None => Ok(lua.one_result(Owned::Pushed(source))),
+        None => Ok(lua.one_result(Owned::at(source))),
     }
 }
 

@@ -3,6 +3,7 @@
 //! Most owners use only the first few keys, and a dict costs more than all else in storing a pointer. So those are
 //! positions in a list, whose last item is a dict of the others. CPython frees a chain of lists without recursion.
 
+use callbridge_core::gate::Threading;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -51,7 +52,12 @@ fn first_list(host: &Py3, holder: Value) -> PyResult<Borrowed<'_, 'static, PyLis
 /// The item at `position`, unless that is empty or the collector has cleared the list.
 #[inline(always)]
 fn item(host: Py3, list: &Bound<'static, PyList>, position: usize) -> Option<Owned> {
-    (position < list.len()).then(|| list.get_item(position).ok())?.filter(|item| !item.is(global(host)))
+    let read = || match Py3::EXCLUSIVE {
+        // SAFETY: it has that item, and no other thread runs.
+        true => Some(unsafe { list.get_item_unchecked(position) }),
+        false => list.get_item(position).ok(),
+    };
+    (position < list.len()).then(read)?.filter(|item| !item.is(global(host)))
 }
 
 /// What the owner of `holder`, or else the interpreter, keeps under `key`.

@@ -191,6 +191,9 @@ static UNBURIED: AtomicPtr<Thunk> = AtomicPtr::new(std::ptr::null_mut());
 /// Drops the handlers of the trampolines that were dropped while a call was inside them, if it has left since.
 /// Making or dropping any trampoline does this too.
 pub fn bury_dead() {
+    if UNBURIED.load(Relaxed).is_null() {
+        return;
+    }
     let mut next = UNBURIED.swap(std::ptr::null_mut(), Acquire);
     // SAFETY: thunks are never freed.
     while let Some(thunk) = unsafe { next.as_ref() } {
