@@ -102,6 +102,8 @@ function tests.a_signal_handler_that_interrupts_the_script_is_queued()
     return #garbage and cb.poll() and signals >= 200
   end)
   c.setitimer(c.ITIMER_REAL, {}, nil)
+  -- One more may have come meanwhile, and would take a place in the queue from a later test.
+  cb.poll()
   assert(signals < 1e9)
 end
 
