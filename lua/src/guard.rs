@@ -35,7 +35,7 @@ impl Lua {
     /// `outputs` values that it leaves, or if it fails by its error.
     #[inline(never)]
     pub fn try_guarded(self, inputs: c_int, outputs: c_int, mut operation: Operation<'_>) -> bool {
-        self.get_item(ffi::LUA_REGISTRYINDEX, self.state.perform.get());
+        self.state.perform.push(self);
         if inputs > 0 {
             unsafe { ffi::lua_insert(self.raw, -1 - inputs) };
         }

@@ -107,11 +107,11 @@ pub struct State {
     pub nesting: Cell<usize>,
     /// Whether a small allocation can raise a Lua error.
     pub may_throw: Cell<bool>,
-    /// The registry index of the function that `guard` calls.
-    pub perform: Cell<c_int>,
+    /// The function that `guard` calls.
+    pub perform: Anchor,
     /// Where types that are given as text are read, for each API.
     namespaces: [Cell<Option<&'static Namespace>>; Api::LuaJit as usize + 1],
-    this: Cell<c_int>,
+    this: Anchor,
     tables: [Anchor; WEAKNESS.len()],
     /// The name of each event, as a string.
     events: [Anchor; event::NAMES.len()],
@@ -205,9 +205,9 @@ impl Lua {
         crate::system::stay_loaded();
         let (state, this) = (self.state, self.height());
         self.push_c_function(crate::guard::perform, 0);
-        state.perform.set(self.register());
+        state.perform.reserve(self);
         self.push(this);
-        state.this.set(self.register());
+        state.this.reserve(self);
         for (anchor, mode) in state.tables.iter().zip(WEAKNESS) {
             let is_views = ptr::eq(anchor, &state.tables[Table::Views as usize]);
             self.push_sized_table(if is_views { state.views.len() as c_int } else { 0 }, 0);
@@ -274,7 +274,7 @@ impl Lua {
 
     /// Pushes the userdata that the state lies in.
     pub fn push_state(self) {
-        self.get_item(LUA_REGISTRYINDEX, self.state.this.get());
+        self.state.this.push(self);
     }
 
     /// Pushes one of the binding's tables.

@@ -10,12 +10,11 @@ mod variant;
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 pub use create::{create, query};
 pub(super) use status::checked;
 pub(crate) use variant::{Temporary, clear, new_variants};
 
+use super::method::all_of;
 use crate::Result;
 use crate::convert::whole_number;
 use crate::host::{Arguments, Host};
@@ -76,8 +75,7 @@ impl Function {
         let gives_text =
             self.origin().is_some_and(|origin| SHARERS_OF_MEMORY.iter().any(|dll| origin.ends_with(dll)));
         let guise = Guise { name: self.names().name, has_this: false, raises: true, gives_text };
-        let args: SmallVec<[_; 8]> = (0..args.count()).map(|index| args.get(index)).collect();
-        call(host, (self.shape(), self.code), &guise, None, &args)
+        call(host, (self.shape(), self.code), &guise, None, &all_of(args))
     }
 }
 

@@ -199,7 +199,7 @@ fn call_found<H: Host>(
 }
 
 #[inline(never)]
-fn all_of<H: Host>(args: impl Arguments<H>) -> SmallVec<[H::Value; 8]> {
+pub(super) fn all_of<H: Host>(args: impl Arguments<H>) -> SmallVec<[H::Value; 8]> {
     (0..args.count()).map(|index| args.get(index)).collect()
 }
 
